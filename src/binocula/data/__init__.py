@@ -1,0 +1,1 @@
+"""From the files of a clinic to a cohort of exams."""

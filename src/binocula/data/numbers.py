@@ -1,0 +1,109 @@
+"""Cells as numbers, flags and refractions. Each parser raises ValueError with the cause."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MAX_CYLINDER = 15
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "-", "--", ".", "/", "\\n"}
+_FLAGS = dict.fromkeys(
+    ("yes", "y", "true", "wahr", "vrai", "ja", "oui", "是"), 1.0
+) | dict.fromkeys(("no", "n", "false", "falsch", "faux", "nein", "non", "否"), 0.0)
+_DASHES = str.maketrans(dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\u2014", "-"))
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
+_POWER = r"[+-]? ?(?:\d+(?:[.,]\d+)?|\.\d+)|plano|pl"
+_AXIS = r"(?: ?(?:[x×*@]|ax(?:is)?) ?(?P<axis>\d{1,3}) ?°?)?"
+_PRESCRIPTION = re.compile(
+    rf"(?P<sphere>{_POWER}) ?(?:ds|sph|d|s)?"
+    rf"(?:(?: ?/ ?| |(?=[+-]))(?P<cylinder>{_POWER}) ?(?:dc|cyl|d|c)?{_AXIS}| ?/ ?(?:ds|sph))?"
+)
+_CYLINDER = re.compile(rf"(?P<cylinder>{_POWER}) ?(?:dc|cyl|d|c)?{_AXIS}")
+
+
+def tidy(text: str) -> str:
+    """One spelling for full-width characters, dashes, case and spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).casefold().split())
+
+
+def is_missing(text: str) -> bool:
+    return tidy(text) in _MISSING
+
+
+def is_flag_word(text: str) -> bool:
+    return tidy(text) in _FLAGS
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that a column's unambiguous cells use, if they agree."""
+    marks = set()
+    for cell in cells:
+        found = re.search(r"([.,])\d+$", cell)
+        thousands = _THOUSANDS.fullmatch(cell)
+        if found and (not thousands or thousands[3]):
+            marks.add(found[1])
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_number(text: str, unit: str = "", mark: str | None = None) -> float:
+    """A number, perhaps with its unit. `mark` is the column's decimal mark, where known.
+
+    Quantities with a unit are small here, so their comma is always a decimal comma.
+    """
+    text = tidy(text).removeprefix("'")
+    if text in _MISSING:
+        return math.nan
+    text = re.sub(r"^([+-]) ", r"\1", text.removesuffix(unit.casefold()).strip())
+    if not unit and (grouped := _THOUSANDS.fullmatch(text)):
+        separator = grouped[1]
+        if grouped[2] or grouped[3] or separator in "' ":
+            text = text.replace(separator, "")
+        elif separator != (mark or "."):
+            raise ValueError(f"could be a decimal or thousands. Write it without {separator!r}")
+    text = text.replace(",", ".")
+    if not _PLAIN.fullmatch(text) or not math.isfinite(value := float(text)):
+        raise ValueError(f"is not a number{f' in {unit}' if unit else ''}")
+    return value
+
+
+def parse_flag(text: str) -> float:
+    if is_flag_word(text):
+        return _FLAGS[tidy(text)]
+    if is_missing(text):
+        return math.nan
+    if not re.fullmatch(r"[01]([.,]0+)?", tidy(text)):
+        raise ValueError("is not 0/1, yes/no or true/false (NAME:continuous allows other numbers)")
+    return float(tidy(text)[0])
+
+
+def parse_refraction(text: str) -> float:
+    """The spherical equivalent of `-6.25 D`, `plano` or `-5.00DS/-0.75DC×10`."""
+    found = _PRESCRIPTION.fullmatch(tidy(text).removeprefix("'"))
+    if not found:
+        return parse_number(text, "D")
+    cylinder = found["cylinder"]
+    if cylinder and cylinder[0].isdigit() and not re.search(r"[.,]", cylinder) and int(cylinder):
+        raise ValueError("is not a refraction such as -5.00/-0.75×10")  # `6/12` is an acuity
+    return _power(found["sphere"]) + _cylinder(found) / 2
+
+
+def parse_cylinder(text: str) -> float:
+    """A cylinder; blank or `DS` means that there is none."""
+    if tidy(text) in ("", "ds", "sph", "sphere"):
+        return 0.0
+    found = _CYLINDER.fullmatch(tidy(text).removeprefix("'"))
+    return _cylinder(found) if found else parse_number(text, "D")
+
+
+def _power(text: str) -> float:
+    return 0.0 if text.startswith("pl") else parse_number(text.strip(), "D")
+
+
+def _cylinder(found: re.Match[str]) -> float:
+    value = _power(found["cylinder"] or "0")
+    if abs(value) > MAX_CYLINDER:
+        raise ValueError(f"is a cylinder beyond {MAX_CYLINDER} D: is a decimal point missing?")
+    if int(found["axis"] or 0) > 180:
+        raise ValueError("has an axis beyond 180°")
+    return value

@@ -1,0 +1,78 @@
+"""The options of training. This module loads no heavy library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from binocula.errors import BinoculaError, nearest
+
+_RANGES = {"size": (9, 2048), "seed": (0, 2**31 - 1), "epochs": (1, 10_000), "cutoff": (-40, 0)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. Whatever is left out follows the recipe.
+
+    Parameters
+    ----------
+    recipe:
+        quick takes seconds and default minutes; best is a larger ensemble. cecnn and oucopula are
+        the papers'.
+    backbone:
+        lenet-small, resnet-small, densenet-small, simulation, or any timm model.
+    size:
+        The side of the network's images, in pixels.
+    seed:
+        Fixes the splits and the training.
+    epochs:
+        The length of the warm-up; the copula stage and the schedule scale with it.
+    margin:
+        The errors of continuous targets in the copula loss.
+    covariates:
+        Other columns to predict from, such as age,sex. Gaps are allowed.
+    cutoff:
+        The SE at or below which myopia is high: -6, or -8 in the papers' recipes.
+    weights:
+        Pretrained weights in place of a download: a file, or a folder of TIMM_NAME.safetensors.
+    device:
+        Such as cpu, cuda:1 or mps. The GPU if there is one.
+    """
+
+    recipe: Literal["quick", "default", "best", "cecnn", "oucopula"] = "default"
+    backbone: str | None = None
+    size: int | None = None
+    seed: int = 0
+    epochs: int | None = None
+    margin: Literal["normal", "kernel"] = "normal"
+    covariates: tuple[str, ...] = ()
+    cutoff: float | None = None
+    weights: Path | None = None
+    device: str | None = None
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """Validates the options, with one clear message."""
+        from pydantic import TypeAdapter, ValidationError
+
+        known = [field.name for field in fields(cls)]
+        for name in options.keys() - known:
+            raise BinoculaError(f"Unknown option {name!r}. The nearest: {nearest(name, known)}.")
+        options["covariates"] = split_names(options.get("covariates") or ())
+        try:
+            settings = TypeAdapter(cls).validate_python(options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise BinoculaError(
+                f"{first['loc'][0]} = {first['input']!r}: {first['msg']}."
+            ) from None
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(settings, name)) is not None and not low <= value <= high:
+                raise BinoculaError(f"{name} = {value} must lie between {low} and {high}.")
+        return settings
+
+
+def split_names(names: str | Sequence[str]) -> list[str]:
+    """Names given as a list, as one text with commas, or as both."""
+    pieces = ",".join([names] if isinstance(names, str) else names).split(",")
+    return list(dict.fromkeys(piece.strip() for piece in pieces if piece.strip()))

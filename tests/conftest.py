@@ -1,0 +1,75 @@
+import os
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import settings
+
+import binocula
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_and_no_downloads(tmp_path_factory):
+    os.environ["BINOCULA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hub"))
+    os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def sheet(tmp_path_factory):
+    """A simulated cohort, with a number and a flag of the patient and a category."""
+    path = binocula.simulate("fundus", tmp_path_factory.mktemp("clinic"), patients=90)
+    table = pd.read_csv(path)
+    table["age"] = (20 + table.groupby("patient")["al"].transform("mean") * 3).round()
+    table["sex"] = ["F", "F", "M", "M"] * 45
+    table["long"] = (table["al"] > 26.5).astype(int)
+    table.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def cohort(sheet):
+    return binocula.read_cohort(sheet, "se,al,high_myopia")
+
+
+@pytest.fixture(scope="session")
+def quick(tmp_path_factory):
+    """Options for the quick recipe on a tiny backbone, whose random weights come from a file."""
+    import timm
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    save_file(timm.create_model("test_resnet", zero_init_last=False).state_dict(), path)
+    return {"recipe": "quick", "backbone": "test_resnet", "weights": path, "size": 96}
+
+
+@pytest.fixture(scope="session")
+def model(cohort, quick):
+    return binocula.train(cohort, **quick)
+
+
+@pytest.fixture(scope="session")
+def saved(model, tmp_path_factory):
+    return model.save(tmp_path_factory.mktemp("saved") / "model")
+
+
+@pytest.fixture
+def edited(sheet, tmp_path):
+    """Writes the sheet, changed by a function, elsewhere."""
+
+    def write(change, name="edited.csv"):
+        table = pd.read_csv(sheet)
+        table["image"] = [str(sheet.parent / image) for image in table["image"]]
+        change(table).to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    return write
