@@ -1,0 +1,1 @@
+"""A trained model: predict, calibrate, explain, save and export."""

@@ -1,0 +1,44 @@
+"""Exams as batches of images, ordered by view, and back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from binocula.networks.network import Network
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`images` holds the present slots of `mask` (exams, views, on the CPU), view after view."""
+
+    images: Tensor
+    mask: Tensor
+
+    @property
+    def counts(self) -> list[int]:
+        return self.mask.sum(0).tolist()
+
+    def run(self, function: Callable[[Tensor, Sequence[int]], Tensor]) -> Tensor:
+        return by_slot(function(self.images, self.counts), self.mask)
+
+    def outputs(self, learners: Sequence[Sequence[Network]]) -> Tensor:
+        """(exams, views, learners * targets), each learner's networks averaged."""
+        means = [
+            torch.stack([self.run(network) for network in group]).mean(0) for group in learners
+        ]
+        return torch.cat(means, dim=2)
+
+
+def by_slot(values: Tensor, mask: Tensor) -> Tensor:
+    """A value an image, in batch order, as (exams, views, ...) with zeros where there is none."""
+    if len(values) < mask.numel():
+        places = mask.T.flatten().nonzero()[:, 0].to(values.device, non_blocking=True)
+        values = values.new_zeros(mask.numel(), *values.shape[1:]).index_copy(0, places, values)
+    return values.unflatten(0, mask.T.shape).transpose(0, 1)
+
+
+def batch_size(size: int, device: torch.device) -> int:
+    """Images to predict at once: on a CPU, few enough that the activations stay in its cache."""
+    return max(2, min(2048, (8 if device.type == "cpu" else 256) * 224**2 // size**2))

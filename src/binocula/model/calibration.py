@@ -1,0 +1,210 @@
+"""From the networks' outputs to a joint distribution, fitted on held-out patients."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.copula import Binary, Copula, Joint, Normal
+from binocula.errors import BinoculaError
+from binocula.model.fusion import (
+    ABSENT,
+    ALONE,
+    MIN_PAIRS,
+    TOGETHER,
+    Fusion,
+    alone,
+    fusion_inputs,
+    pooled,
+)
+from binocula.model.spread import Spread
+from binocula.outcomes import Layout, Record
+
+_SHRINKAGE = 0.5  # in patients; steadies the correlation of rare binary outcomes
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What is known of some exams before calibration, as CPU tensors (exams, views, ...)."""
+
+    outputs: Tensor
+    mask: Tensor
+    covariates: Tensor
+    difficulty: Tensor
+
+    def __getitem__(self, exams: Tensor | NDArray[np.int64] | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[exams] for field in fields(self)))
+
+
+class Errors(Record):
+    """A copula's parameters; the scale of a binary outcome is unused."""
+
+    scales: list[float]
+    correlation: list[list[float]]
+
+    def copula(self, layout: Layout) -> Copula:
+        pairs = zip(layout.outcome_targets, self.scales, strict=True)
+        return Copula([Binary() if t.binary else Normal(s) for t, s in pairs], self.correlation)
+
+    def reordered(self, order: Sequence[int]) -> "Errors":
+        correlation = [[self.correlation[i][j] for j in order] for i in order]
+        return Errors(scales=[self.scales[j] for j in order], correlation=correlation)
+
+
+class Calibration(Record):
+    """`errors[0]` is for exams with several images, `errors[1 + v]` for view v alone.
+
+    `gap_variance` is each covariate's variance, and `gap_share` how often it was missing.
+    """
+
+    fusion: Fusion
+    spreads: list[Spread | None]
+    errors: list[Errors]
+    gap_variance: list[float]
+    gap_share: list[float]
+
+    def marginals(self, readings: Readings, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+        """Means or logits and error SDs, (exams, outcomes), and which `errors` each exam has."""
+        mask = readings.mask
+        inputs, situation = fusion_inputs(readings.outputs, mask, readings.covariates)
+        means = self.fusion.apply(inputs, situation)
+        first = (mask.long() * (1 + torch.arange(mask.shape[1]))).sum(1)
+        kind = torch.where(mask.long().sum(1) == 1, first, 0)
+        scales = torch.tensor([errors.scales for errors in self.errors], dtype=means.dtype)[kind]
+        scales = scales * pooled(_factors(self.spreads, means, readings), mask, layout)
+        if self.gap_share:
+            start = 2 * readings.outputs.shape[2]
+            slopes = self.fusion.by_slot(situation)[..., start : start + len(self.gap_share)]
+            share, variance = torch.tensor([self.gap_share, self.gap_variance])
+            unknown = (readings.covariates.isnan().to(means.dtype) - share).clamp(min=0) * variance
+            extra = (slopes.to(means.dtype).square() * unknown[:, :, None]).sum(3)
+            scales = (scales.square() + pooled(extra, mask, layout)).sqrt()
+        return pooled(means, mask, layout), scales, kind
+
+    def joints(self, readings: Readings, layout: Layout) -> Iterator[tuple[Tensor, Joint]]:
+        """The exams' joint distributions, in groups that have the same images."""
+        means, scales, kind = self.marginals(readings, layout)
+        for number, errors in enumerate(self.errors):
+            if len(exams := (kind == number).nonzero()[:, 0]):
+                factors = scales[exams] / torch.tensor(errors.scales, dtype=scales.dtype)
+                yield exams, errors.copula(layout)(means[exams], factors)
+
+
+def calibrate(
+    readings: Readings, labels: Tensor, patients: NDArray[np.int64], layout: Layout, fused: bool
+) -> tuple[Calibration, Tensor]:
+    """Fits to `labels` (exams, outcomes) of patients whom the readings' networks never saw.
+
+    Also returns the calibrated means and logits, each as if its patient had been left out.
+    """
+    mask, by_view = readings.mask, labels[:, layout.columns].double()
+    for t, target in enumerate(layout.targets):
+        if len(set(patients[(mask & by_view[..., t].isfinite()).any(1)])) < 2:
+            raise BinoculaError(f"Too few held-out patients have a label for {target.name}.")
+    fusion, held_out = Fusion.fit(
+        readings.outputs, mask, readings.covariates, by_view.numpy(), patients, layout, fused
+    )
+
+    def predicted(shown: Tensor) -> Tensor:
+        several = (shown.sum(1) > 1)[:, None, None]
+        return (
+            held_out[TOGETHER]
+            .where(several, held_out[ALONE])
+            .where(shown[..., None], held_out[ABSENT])
+        )
+
+    means = predicted(mask)
+    spreads: list[Spread | None] = []
+    for t, target in enumerate(layout.targets):
+        residuals = by_view[..., t] - means[..., t]
+        slots = mask & residuals.isfinite()
+        inputs = _spread_inputs(means, readings, t)[slots].numpy()
+        count = len(set(patients[slots.any(1)]))
+        spread = (
+            Spread.fit(inputs, residuals[slots].numpy(), count)
+            if fused and not target.binary
+            else None
+        )
+        spreads.append(spread if spread and any(spread.slopes) else None)
+
+    def standardised(shown: Tensor, exams: Tensor) -> tuple[Tensor, Tensor]:
+        """Outputs and labels whose differences all have the same scale."""
+        view = Readings(readings.outputs, shown, readings.covariates, readings.difficulty)
+        factors = pooled(_factors(spreads, predicted(shown), view), shown, layout)
+        return (pooled(predicted(shown), shown, layout) / factors)[exams], (labels / factors)[exams]
+
+    errors = _fit_patterns(standardised, mask, layout)
+    gaps = readings.covariates[mask]
+    calibration = Calibration(
+        fusion=fusion,
+        spreads=spreads,
+        errors=errors,
+        gap_variance=gaps.square().nanmean(0).nan_to_num().tolist(),
+        gap_share=gaps.isnan().double().mean(0).tolist(),
+    )
+    return calibration, pooled(means, mask, layout)
+
+
+def _fit_patterns(
+    standardised: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], mask: Tensor, layout: Layout
+) -> list[Errors]:
+    views, several = range(len(layout.views)), mask.sum(1) > 1
+    paired = several.sum() >= MIN_PAIRS
+    together = _fit_errors(
+        *standardised(mask, several if paired else mask.any(1)), layout, layout.eyes
+    )
+    if not paired:
+        return [together] * (1 + len(views))
+    singles = [standardised(alone(mask, v), mask[:, v]) for v in views]
+    if not layout.eyes:
+        return [together, *(_fit_errors(*single, layout, False) for single in singles)]
+    outputs, labels = (
+        torch.cat([od, os[:, layout.swapped]]) for od, os in zip(*singles, strict=True)
+    )
+    right = _fit_errors(outputs, labels, layout, False)
+    return [together, right, right.reordered(layout.swapped)]
+
+
+def fit_copula(outputs: Tensor, labels: Tensor, layout: Layout, margin: str = "normal") -> Copula:
+    """As `Copula.fit`. An outcome with next to no labels borrows those of another view."""
+    outputs, labels = outputs.clone(), labels.clone()
+    for j, (_, t) in enumerate(layout.outcomes):
+        if labels[:, j].isfinite().sum() < 3:
+            donor = max(layout.columns[:, t], key=lambda c: int(labels[:, c].isfinite().sum()))
+            # Other patients' values give the outcome its scale and no correlation.
+            outputs[:, j], labels[:, j] = outputs[:, donor].roll(1), labels[:, donor].roll(1)
+    return Copula.fit(outputs, labels, layout.margins(margin), _SHRINKAGE)
+
+
+def _fit_errors(outputs: Tensor, labels: Tensor, layout: Layout, symmetric: bool) -> Errors:
+    copula = fit_copula(outputs, labels, layout)
+    scales = torch.tensor(
+        [float(m.scale) if isinstance(m, Normal) else 1.0 for m in copula.margins]
+    )
+    # A scale from few patients is itself uncertain; this widens it as Student's t does.
+    scales *= 1 + 1.5 / labels.isfinite().sum(0).clamp(min=2)
+    correlation = copula.correlation
+    if symmetric:
+        order = layout.swapped
+        scales = ((scales.square() + scales[order].square()) / 2).sqrt()
+        correlation = (correlation + correlation[order][:, order]) / 2
+    return Errors(scales=scales.tolist(), correlation=correlation.tolist())
+
+
+def _spread_inputs(means: Tensor, readings: Readings, target: int) -> Tensor:
+    return torch.cat([means[..., target, None], readings.difficulty.to(means.dtype)], dim=2)
+
+
+def _factors(spreads: Sequence[Spread | None], means: Tensor, readings: Readings) -> Tensor:
+    ones = torch.ones_like(means[..., 0])
+    columns = [
+        spread.apply(_spread_inputs(means, readings, t)).where(readings.mask, ones)
+        if spread
+        else ones
+        for t, spread in enumerate(spreads)
+    ]
+    return torch.stack(columns, dim=2)

@@ -1,0 +1,103 @@
+"""Where in an image the evidence for each target lies."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from binocula.model.batches import Batch, by_slot
+from binocula.model.description import Description
+from binocula.model.examination import Examination
+from binocula.model.fusion import ALONE
+from binocula.networks.network import Network
+
+_SHOWN = 448  # pixels
+
+
+def heat_maps(
+    description: Description, networks: Sequence[Sequence[Network]], batch: Batch
+) -> Tensor:
+    """(exams, views, targets, size, size), from 0 to 1.
+
+    At each place of each feature map: the gradient of the prediction times the features'
+    departure from their average over the image. That works for convolutions and transformers
+    alike, and needs no pass back through the backbone.
+    """
+    targets, size = len(description.layout.targets), description.size
+    weights = torch.tensor(
+        description.calibration.fusion.weights[ALONE], device=batch.images.device
+    )
+    total = batch.images.new_zeros(len(batch.images), targets, size, size)
+    for number, group in enumerate(networks):
+        mixing = weights[:, number * targets : (number + 1) * targets] / len(group)
+        for network in group:
+            evidence = _evidence(network, batch, mixing, size)
+            if network.mirrored:
+                evidence[batch.counts[0] :] = evidence[batch.counts[0] :].flip(3)
+            total += evidence
+    reach = size // 32
+    heat = functional.avg_pool2d(total.abs(), 2 * reach + 1, 1, reach, count_include_pad=False)
+    return by_slot((heat / (heat.amax((2, 3), keepdim=True) + 1e-12)).cpu(), batch.mask)
+
+
+def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tensor:
+    with torch.no_grad():
+        maps = network.maps(batch.images, batch.counts)
+    with torch.enable_grad():
+        leaves = [stage.requires_grad_() for stages in maps for stage in stages]
+        outputs = (network.head(network.pool(maps)) @ mixing.T).sum(0)
+        gradients = [torch.autograd.grad(output, leaves, retain_graph=True) for output in outputs]
+    parts = []
+    for stage, slopes in zip(leaves, zip(*gradients, strict=True), strict=True):
+        departure = (stage - stage.mean((2, 3), keepdim=True)).detach()
+        shares = torch.stack([(slope * departure).sum(1) for slope in slopes], dim=1)
+        parts.append(functional.interpolate(shares * stage[0, 0].numel(), size, mode="bilinear"))
+    return torch.stack(parts).sum(0)
+
+
+def picture(image: Tensor, heat: Tensor | None = None) -> Image.Image:
+    """A network's input (3, size, size), tinted cyan where it is hot: a fundus has no cyan."""
+    colours = image.permute(1, 2, 0).cpu()
+    if heat is not None:
+        colours = torch.lerp(
+            colours, torch.tensor([0.0, 0.9, 1.0]), 0.75 * heat[..., None].square()
+        )
+    shown = Image.fromarray((255 * colours).round().numpy().astype(np.uint8))
+    return shown.resize((_SHOWN, _SHOWN), Image.Resampling.BICUBIC)
+
+
+def _file_name(row: int, image: str, target: str) -> str:
+    """Starts with the row of the predictions, so that equal image names do not collide."""
+    stem = Path(image.replace("\\", "/")).stem
+    return f"{row + 1:05}_" + re.sub(r"[^\w-]", "_", f"{stem[:50]}_{target[:20]}") + ".png"
+
+
+def explain(
+    description: Description, networks: Sequence[Sequence[Network]], batch: Batch
+) -> Iterator[tuple[tuple[int, int], dict[str, Image.Image]]]:
+    """Each (exam, view) of the batch, with a picture for each target."""
+    heat, names = heat_maps(description, networks, batch), description.layout.names
+    for image, (view, exam) in zip(batch.images, batch.mask.T.nonzero().tolist(), strict=True):
+        yield (
+            (exam, view),
+            {n: picture(image, h) for n, h in zip(names, heat[exam, view], strict=True)},
+        )
+
+
+def write_heat_maps(
+    folder: Path,
+    description: Description,
+    networks: Sequence[Sequence[Network]],
+    images: Sequence[str],
+    seen: Examination,
+    rows: NDArray[np.int64],
+) -> None:
+    for slot, pictures in explain(description, networks, seen.batch) if seen.batch else ():
+        for name, shown in pictures.items():
+            shown.save(folder / _file_name(rows[slot], images[rows[slot]], name), compress_level=1)

@@ -1,0 +1,153 @@
+"""The trained model that users hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from binocula.data.cohort import Cohort
+from binocula.data.headers import field_of
+from binocula.data.reader import Sources, read_inputs
+from binocula.errors import BinoculaError
+from binocula.files import PathLike, claim_folder, write_text, writing_folder
+from binocula.model.description import Description
+from binocula.model.forecast import Question
+from binocula.model.heatmaps import write_heat_maps
+from binocula.model.prediction import Watcher, prediction_table, survey
+from binocula.model.storage import Networks, read_model, write_model
+from binocula.networks.network import choose_device
+from binocula.outcomes import HIGH_MYOPIA, SE
+from binocula.progress import say
+from binocula.settings import split_names
+
+_HEAT_MARKER = "heat-maps.txt"
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Networks and their calibration. `report` maps the report's file names to their text."""
+
+    description: Description
+    networks: Networks
+    report: Mapping[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        names = ", ".join(target.name for target in self.description.layout.reported)
+        return f"Model({names}; recipe {self.description.provenance.recipe})"
+
+    @property
+    def device(self) -> torch.device:
+        return self.networks[0][0].head.offset.device
+
+    def predict(
+        self,
+        inputs: Sources | Cohort,
+        *,
+        given: str | Sequence[str] = (),
+        level: float = 0.9,
+        cutoff: float | None = None,
+        explain: PathLike | None = None,
+        overwrite: bool = False,
+        accept_unfamiliar: bool = False,
+        images: PathLike | None = None,
+        pattern: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        skip_invalid: bool = False,
+    ) -> pd.DataFrame:
+        """One row for each input image, in input order.
+
+        Arguments:
+            inputs: sheets, or folders and images, or a cohort.
+            given: targets whose cells in the sheet are measurements to condition on.
+            level: the intervals' coverage.
+            cutoff: the SE at or below which myopia is high, in place of the model's.
+            explain: a folder for a heat map of each image and target; `overwrite` replaces it.
+            accept_unfamiliar: answer, with a warning, images unlike the training images.
+            images, pattern, columns, skip_invalid: as in `read_cohort`.
+        """
+        description, question = self.description, Question(level, cutoff)
+        question.check(description.layout)
+        names = [self._target_name(name) for name in split_names(given)]
+        if isinstance(inputs, Cohort):
+            cohort = self.aligned(inputs, names)
+        else:
+            cohort = read_inputs(
+                inputs,
+                description.layout,
+                names,
+                images=images,
+                pattern=pattern,
+                columns=columns,
+                skip_invalid=skip_invalid,
+            )
+            for problem in cohort.problems:
+                say(str(problem))
+        with self._heat_map_writer(cohort, explain, overwrite) as watcher:
+            seen = survey(description, self.networks, cohort, not accept_unfamiliar, watcher)
+        return prediction_table(description, seen, question, names)
+
+    def save(self, path: PathLike, overwrite: bool = False) -> Path:
+        """Writes the model's folder, whole or not at all."""
+        return write_model(path, self.description, self.networks, self.report, overwrite)
+
+    def aligned(self, cohort: Cohort, needed: Sequence[str]) -> Cohort:
+        """The cohort under this model's layout. It must hold the `needed` targets."""
+        for name in needed:
+            if name not in (target.name for target in cohort.layout.reported):
+                raise BinoculaError(
+                    f"The cohort has no {name}. Read it with that among its targets."
+                )
+        layout = self.description.layout
+        if layout.cutoff is None and cohort.layout.cutoff is not None and SE in cohort.values:
+            raise BinoculaError(
+                "The model learnt high_myopia from a column of that name; the cohort needs one too."
+            )
+        values = (
+            cohort.values.drop(columns=HIGH_MYOPIA, errors="ignore")
+            if SE in layout.names
+            else cohort.values
+        )
+        return replace(cohort, layout=layout, values=values)
+
+    @contextmanager
+    def _heat_map_writer(
+        self, cohort: Cohort, path: PathLike | None, overwrite: bool
+    ) -> Iterator[Watcher | None]:
+        if path is None:
+            yield None
+            return
+        folder = claim_folder(path, _HEAT_MARKER, overwrite)
+        earlier = [file.name for file in folder.glob("[0-9][0-9][0-9][0-9][0-9]*_*.png")]
+        with writing_folder(folder, earlier) as draft:
+            write_text(
+                draft / _HEAT_MARKER,
+                "Files are ROW_IMAGE_TARGET.png. Cyan marks what the prediction rests on.\n",
+            )
+            yield partial(
+                write_heat_maps,
+                draft,
+                self.description,
+                self.networks,
+                cohort.rows["image"].tolist(),
+            )
+
+    def _target_name(self, name: str) -> str:
+        names = {field_of(known): known for known in self.description.layout.names}
+        if field_of(name) not in names:
+            raise BinoculaError(
+                f"--given {name}: the model's outcomes are {', '.join(names.values())}."
+            )
+        return names[field_of(name)]
+
+
+def load(path: PathLike, device: str | None = None) -> Model:
+    """Opens a saved model, on the GPU if there is one. It needs no network connection."""
+    description, networks, report = read_model(path)
+    place = choose_device(device)
+    return Model(
+        description, [[network.to(place) for network in group] for group in networks], report
+    )

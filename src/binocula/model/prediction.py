@@ -1,0 +1,149 @@
+"""Predictions for a cohort's rows, decoded and examined a few exams at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.data.cohort import Cohort
+from binocula.data.covariates import encode_covariates
+from binocula.data.images import Pixels, prepare_many
+from binocula.model.batches import batch_size
+from binocula.model.calibration import Readings
+from binocula.model.description import Description
+from binocula.model.examination import Examination, examine
+from binocula.model.forecast import Question, column_names, forecast
+from binocula.model.quality import DIFFICULTY, sketch
+from binocula.networks.network import Network, as_input
+from binocula.outcomes import EYES
+from binocula.progress import track
+
+Slots = NDArray[np.int64]
+Watcher = Callable[[Examination, Slots], None]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A cohort after the networks: `slots` are its rows, and notes are by row."""
+
+    cohort: Cohort
+    slots: Slots
+    readings: Readings
+    measures: Tensor
+    sketches: Tensor
+    refusals: dict[int, str]
+    warnings: dict[int, list[str]]
+
+
+def survey(
+    description: Description,
+    networks: Sequence[Sequence[Network]],
+    cohort: Cohort,
+    guarded: bool = True,
+    watcher: Watcher | None = None,
+) -> Survey:
+    """Nothing is cached, so prediction leaves no image behind. `watcher` sees each batch."""
+    refusals: dict[int, str] = {}
+    warnings: dict[int, list[str]] = defaultdict(list)
+    cohort = _with_eyes(description, cohort, refusals, warnings)
+    slots, paths = cohort.exams(), cohort.rows["path"].to_numpy()
+    for row, (fault, path) in enumerate(zip(cohort.rows["fault"], paths, strict=True)):
+        if fault or not path:
+            refusals[row] = fault or "no image"
+    for row in np.setdiff1d(np.arange(len(paths)), slots).tolist():
+        refusals.setdefault(row, f"its view is not one of {', '.join(description.layout.views)}")
+    wanted = (slots >= 0) & ~np.isin(slots, list(refusals))
+    decoded = (
+        p
+        for batch in prepare_many(paths[slots[wanted]].tolist(), description.size, 64)
+        for p in batch
+    )
+    step = batch_size(description.size, networks[0][0].head.offset.device)
+    parts, starts = [], range(0, max(len(slots), 1), step)
+    for start in track(starts, "Predicting", len(starts)):
+        rows, present = slots[start : start + step], np.argwhere(wanted[start : start + step])
+        images = {(exam, view): next(decoded) for exam, view in present.tolist()}
+        seen = examine(description, networks, len(rows), images, guarded)
+        refusals |= {int(rows[slot]): reason for slot, reason in seen.refusals.items()}
+        for slot, notes in seen.warnings.items():
+            warnings[int(rows[slot])] += notes
+        if watcher:
+            watcher(seen, rows)
+        parts.append((seen.outputs, seen.mask, seen.measures, seen.sketches))
+    outputs, mask, measures, sketches = map(torch.cat, zip(*parts, strict=True))
+    covariates, ignored = encode_covariates(description.covariates, cohort, slots)
+    for row, note in ignored.items():
+        warnings[row].append(note)
+    readings = Readings(outputs, mask, torch.from_numpy(covariates), measures[..., DIFFICULTY])
+    return Survey(cohort, slots, readings, measures, sketches, refusals, warnings)
+
+
+def prediction_table(
+    description: Description, seen: Survey, question: Question, given: list[str]
+) -> pd.DataFrame:
+    """One row for each of the cohort's, in order."""
+    cohort, layout, mask = seen.cohort, description.layout, seen.readings.mask.numpy()
+    trusted = np.where(np.append(cohort.rows["fault"] == "", False)[seen.slots], seen.slots, -1)
+    measured = torch.from_numpy(cohort.outcomes(trusted, given)) if given else None
+    columns = forecast(description.calibration, seen.readings, layout, question, measured)
+    values = pd.DataFrame(
+        {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
+    )
+    values = values.reindex(range(len(cohort.rows)))[column_names(layout)]
+    status = [
+        status_of(description, seen.refusals.get(row, ""), seen.warnings.get(row, []), record)
+        for row, record in enumerate(values.to_dict("records"))
+    ]
+    return identified(cohort, np.arange(len(values)), values.assign(status=status))
+
+
+def identified(cohort: Cohort, positions: Slots, values: pd.DataFrame) -> pd.DataFrame:
+    """`values`, with a status, under the patient, eye and image of the rows at `positions`."""
+    rows = cohort.rows.iloc[positions].reset_index(drop=True)
+    view = "view" if cohort.layout.view_column == "view" else "eye"
+    lead = rows[["patient", "view", "image"]].rename(columns={"view": view})
+    values = values.reset_index(drop=True)
+    table = pd.concat([lead, values["status"], values.drop(columns="status")], axis=1)
+    return table.assign(visit=rows["visit"]) if "visit" in cohort.table else table
+
+
+def status_of(
+    description: Description, refusal: str, warnings: Sequence[str], values: dict[str, float]
+) -> str:
+    if refusal:
+        return f"refused: {refusal}"
+    ranges = description.provenance.label_ranges
+    outside = [name for name, (low, high) in ranges.items() if not low <= values[name] <= high]
+    notes = [*warnings, *(f"{name} is outside the training range" for name in outside)]
+    return f"warning: {'; '.join(notes)}" if notes else "ok"
+
+
+def _with_eyes(
+    description: Description,
+    cohort: Cohort,
+    refusals: dict[int, str],
+    warnings: dict[int, list[str]],
+) -> Cohort:
+    """Where nothing names an image's eye it is read from the picture, and answered on its own."""
+    rows = cohort.rows.copy()
+    unnamed = np.flatnonzero((rows["view"] == "") & (rows["fault"] == "") & cohort.has_image)
+    if not description.layout.eyes or not len(unnamed):
+        return cohort
+    batches = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size, 64)
+    for row, pixels in zip(unnamed.tolist(), (p for batch in batches for p in batch), strict=True):
+        if isinstance(pixels, str):
+            refusals[row] = pixels
+        else:
+            eye = rows.iloc[row, rows.columns.get_loc("view")] = _apparent_eye(description, pixels)
+            warnings[row].append(f"its eye is not named, and was taken as {eye}")
+    return replace(cohort, rows=rows.assign(alone=np.isin(np.arange(len(rows)), unnamed)))
+
+
+def _apparent_eye(description: Description, pixels: Pixels) -> str:
+    side = description.guard.sides(sketch(as_input(torch.tensor(pixels[None])))).item()
+    return EYES[side < 0] if side else max(EYES, key=description.provenance.images.__getitem__)

@@ -1,0 +1,44 @@
+"""Small penalised regressions, with each patient's prediction from the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+_NEWTON_STEPS = 25
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`held_out` predicts each row as if its patient had been left out; `loss` is its deviance."""
+
+    weights: Array
+    held_out: Array
+    loss: float
+
+
+def regress(
+    inputs: Array, labels: Array, patients: NDArray[np.int64], penalties: Array, binary: bool
+) -> Fit:
+    """Ridge or logistic regression with a penalty for each column. NaN labels are not fitted."""
+    seen = ~np.isnan(labels)
+    labels, weights = np.nan_to_num(labels), np.zeros(inputs.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        linear = inputs @ weights
+        fitted = (1 + np.tanh(linear / 2)) / 2 if binary else linear
+        curvature = seen * (fitted * (1 - fitted) + 1e-9 if binary else 1.0)
+        residuals = seen * (labels - fitted)
+        inverse = np.linalg.inv((inputs.T * curvature) @ inputs + np.diag(penalties))
+        step = inverse @ (inputs.T @ residuals - penalties * weights)
+        weights = weights + step
+        if np.abs(step).max() < 1e-3:
+            break
+    # One Newton step away from each patient, who counts as a single point of summed leverage.
+    _, patient = np.unique(patients, return_inverse=True)
+    pull = inputs @ inverse
+    leverage = np.bincount(patient, curvature * (pull * inputs).sum(1)).clip(max=0.9)
+    influence = np.stack([np.bincount(patient, residuals * column) for column in pull.T], axis=1)
+    held_out = inputs @ weights - (inputs * influence[patient]).sum(1) / (1 - leverage[patient])
+    losses = np.logaddexp(0, held_out) - labels * held_out if binary else (labels - held_out) ** 2
+    return Fit(weights, held_out, float(losses[seen].sum()))

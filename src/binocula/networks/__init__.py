@@ -1,0 +1,1 @@
+"""Backbones, per-view adapters, and the network that joins them to a head."""

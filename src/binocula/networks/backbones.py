@@ -1,0 +1,195 @@
+"""The papers' small backbones and timm's, behind one interface."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from binocula.errors import BinoculaError, nearest
+
+PLAIN = ("lenet-small", "simulation")
+UNTRAINED = (*PLAIN, "densenet-small")
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The stages of a timm model to read; the layers after them are dropped."""
+
+    source: str
+    stages: tuple[int, ...] | None = None
+
+
+CUTS = {
+    "resnet-small": Cut("resnet18.a1_in1k", (1, 2)),
+    "convnext-atto": Cut("convnext_atto.d2_in1k", (0, 1, 2, 3)),
+    "mobilenet-small": Cut("mobilenetv3_large_100.ra_in1k", (2, 3)),
+    "dinov2-small": Cut("vit_small_patch14_dinov2.lvd142m", (3, 5, 7)),
+}
+
+
+class Backbone(nn.Module):
+    """`forward` gives feature maps, and `pool` turns them into `sum(widths)` features."""
+
+    widths: list[int]
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+    def pool(self, maps: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+
+class Plain(Backbone):
+    """Convolutions, then dense layers on the flattened map."""
+
+    def __init__(self, convolutions: nn.Module, dense: nn.Module, width: int) -> None:
+        super().__init__()
+        self.convolutions, self.dense, self.widths = convolutions, dense, [width]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [self.convolutions(images)]
+
+    def pool(self, maps: Sequence[Tensor]) -> Tensor:
+        features: Tensor = self.dense(maps[0].flatten(1))
+        return features
+
+
+class Staged(Backbone):
+    """A timm feature extractor.
+
+    Without `regions` its last map is averaged, as in the papers. With them, each of its last four
+    maps gives its mean, its spread, and its mean over the central quarter (disc and macula).
+    """
+
+    def __init__(self, body: Any, size: int, regions: bool) -> None:
+        super().__init__()
+        self.body, self.size, self.regions = body, size, regions
+        self.channels = list(body.feature_info.channels())[-4 if regions else -1 :]
+        self.widths = [width for width in self.channels for _ in range(3 if regions else 1)]
+        config = getattr(body, "pretrained_cfg", {})
+        self.mean, self.std = config.get("mean", self.mean), config.get("std", self.std)
+        self.channels_last = getattr(body, "output_fmt", "NCHW") == "NHWC"
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        if images.shape[-1] != self.size:
+            images = functional.interpolate(images, self.size, mode="bilinear")
+        maps = self.body(images)[-len(self.channels) :]
+        return [m.permute(0, 3, 1, 2) if self.channels_last else m for m in maps]
+
+    def pool(self, maps: Sequence[Tensor]) -> Tensor:
+        pooled = []
+        for stage in maps:
+            stage = stage.float().permute(0, 2, 3, 1)  # reductions are faster over this layout
+            mean = stage.mean((1, 2))
+            pooled.append(mean)
+            if self.regions:
+                spread = ((stage - mean[:, None, None]).square().mean((1, 2)) + 1e-6).sqrt()
+                side, edge = stage.shape[1], stage.shape[1] // 4
+                pooled += [spread, stage[:, edge : side - edge, edge : side - edge].mean((1, 2))]
+        return torch.cat(pooled, dim=1)
+
+
+def build_backbone(
+    name: str, size: int, channels: int, regions: bool, pretrained: bool, weights: Path | None
+) -> Backbone:
+    """`weights` is a file, or a folder of `TIMM_NAME.safetensors`, in place of a download."""
+    if pretrained and name in UNTRAINED:
+        raise BinoculaError(
+            f"{name} has no pretrained weights. Use it with --recipe cecnn or oucopula, or choose "
+            "another backbone."
+        )
+    if name in PLAIN:
+        return (_lenet if name == "lenet-small" else _simulation)(size, channels)
+    if name == "densenet-small":
+        return Staged(_densenet(channels), size, regions)
+    cut = CUTS.get(name, Cut(name))
+    body, size = _timm_features(cut, size, channels, pretrained, weights)
+    return Staged(body, size, regions)
+
+
+def _timm_features(
+    cut: Cut, size: int, channels: int, pretrained: bool, weights: Path | None
+) -> tuple[nn.Module, int]:
+    import timm
+
+    source = cut.source
+    if not timm.is_model(source) or ":" in source:
+        known = [*CUTS, *UNTRAINED, *timm.list_models()]
+        raise BinoculaError(f"Unknown backbone {source!r}. The nearest: {nearest(source, known)}.")
+    options: dict[str, Any] = {"features_only": True, "in_chans": channels}
+    if cut.stages:
+        options["out_indices"] = cut.stages
+    if timm.get_pretrained_cfg_value(source.split(".")[0], "fixed_input_size"):
+        patch = re.search(r"patch(\d+)", source)
+        step = int(patch[1]) if patch and "swin" not in source else 32
+        size = options["img_size"] = max(round(size / step), 1) * step
+    if pretrained and weights:
+        file = weights / f"{source}.safetensors" if weights.is_dir() else weights
+        if not file.is_file():
+            raise BinoculaError(f"The weights {file} do not exist.")
+        options["pretrained_cfg_overlay"] = {"file": str(file)}
+    for noisy in ("timm", "huggingface_hub"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    try:
+        body: Any = timm.create_model(source, pretrained=pretrained, **options)
+    except Exception as error:  # the hub, the file and the architecture each fail in their own way
+        cause = str(error).strip().partition("\n")[0][:200]
+        if not pretrained or weights:
+            given = f" from {weights}" if weights else ""
+            raise BinoculaError(f"Cannot build {source}{given} at {size} px: {cause}") from error
+        raise BinoculaError(
+            f"Cannot download the weights of {source} ({cause}). On a connected machine, save "
+            f"https://huggingface.co/timm/{source}/resolve/main/model.safetensors as "
+            f"{source}.safetensors in a folder, and pass --weights FOLDER."
+        ) from error
+    if cut.source.startswith("mobilenet") and cut.stages:  # timm would run the unused stages too
+        body.blocks = body.blocks[: body.feature_info.get("stage")[-1]]
+    if pretrained and weights:
+        _check_loaded(body, file, source)
+    return body, size
+
+
+def _check_loaded(body: nn.Module, file: Path, source: str) -> None:
+    """timm loads a feature extractor leniently, so another model's file would leave it random."""
+    from timm.models import load_state_dict
+
+    stored = {float(tensor.double().sum()) for tensor in load_state_dict(str(file)).values()}
+    layers = [p for p in body.parameters() if p.ndim in (2, 4)]
+    found = sum(float(p.detach().double().sum()) in stored for p in layers)
+    if found < 0.8 * len(layers):
+        raise BinoculaError(f"{file} does not hold the weights of {source}.")
+
+
+def _densenet(channels: int) -> nn.Module:
+    from timm.models import DenseNet, FeatureListNet
+
+    return FeatureListNet(
+        DenseNet(block_config=(6, 12), in_chans=channels), (-1,), flatten_sequential=True
+    )
+
+
+def _lenet(size: int, channels: int) -> Plain:
+    side = ((size - 4) // 4 - 7) // 4
+    if side < 1:
+        raise BinoculaError("lenet-small needs --size 48 or more.")
+    convolutions = nn.Sequential(
+        *(nn.Conv2d(channels, 6, 5), nn.ReLU(), nn.MaxPool2d(4)),
+        *(nn.Conv2d(6, 9, 8), nn.ReLU(), nn.MaxPool2d(4)),
+    )
+    dense = nn.Sequential(nn.Linear(9 * side**2, 48), nn.ReLU(), nn.Linear(48, 12), nn.ReLU())
+    return Plain(convolutions, dense, 12)
+
+
+def _simulation(size: int, channels: int) -> Plain:
+    convolutions = nn.Sequential(
+        nn.Conv2d(channels, 9, 3), nn.ReLU(), nn.Conv2d(9, 18, 3), nn.Dropout2d(0.5), nn.ReLU()
+    )
+    dense = nn.Sequential(nn.Linear(18 * (size - 4) ** 2, 50), nn.ReLU(), nn.Dropout(0.5))
+    backbone = Plain(convolutions, dense, 50)
+    backbone.mean, backbone.std = [128 / 255] * 3, [30 / 255] * 3  # the simulations' own units
+    return backbone

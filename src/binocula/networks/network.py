@@ -1,0 +1,137 @@
+"""Backbones and a linear head: from images to each target's mean or logit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from binocula.errors import BinoculaError
+from binocula.networks.adapters import add_adapters, route
+from binocula.networks.backbones import Backbone, build_backbone
+from binocula.outcomes import Layout, Record
+
+Channels = Literal["rgb", "rg", "r"]
+
+
+class Architecture(Record):
+    """All that is needed to rebuild a network.
+
+    `mirror` shows left eyes to it as right ones, `regions` is its way of pooling, and
+    `flip_average` averages its predictions for an eye and for that eye upside down.
+    """
+
+    backbones: tuple[str, ...]
+    size: int
+    channels: Channels = "rgb"
+    regions: bool = False
+    mirror: bool = False
+    flip_average: bool = False
+    adapters: bool = False
+
+
+class Head(nn.Module):
+    """A linear layer that works in standardised targets, and if asked standardised features."""
+
+    offset: Tensor
+    spread: Tensor
+
+    def __init__(self, features: int, targets: int, standardise: bool) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(features, affine=False) if standardise else nn.Identity()
+        self.linear = nn.Linear(features, targets)
+        self.register_buffer("offset", torch.zeros(targets))
+        self.register_buffer("spread", torch.ones(targets))
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            standard = self.linear(self.norm(features.float()))
+        return torch.addcmul(self.offset, self.spread, standard)
+
+
+class Network(nn.Module):
+    """Takes images (n, 3, size, size) in [0, 1], ordered by view, and `counts` of each view.
+
+    All views pass as one batch, so BatchNorm sees the same statistics in training and after.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        layout: Layout,
+        pretrained: bool = False,
+        weights: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.architecture = a = architecture
+        self.mirrored, self.flips = a.mirror and layout.eyes, a.flip_average and layout.eyes
+        self.backbones = nn.ModuleList(
+            build_backbone(name, a.size, len(a.channels), a.regions, pretrained, weights)
+            for name in a.backbones
+        )
+        if a.adapters:
+            add_adapters(self.backbones, len(layout.views))
+        statistics = torch.tensor([[b.mean, b.std] for b in self.parts])[..., : len(a.channels)]
+        self.statistics: Tensor
+        self.register_buffer("statistics", statistics[..., None, None])
+        self.widths = [width for backbone in self.parts for width in backbone.widths]
+        self.head = Head(sum(self.widths), len(layout.targets), a.regions)
+        for parameter in self.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+
+    @property
+    def parts(self) -> list[Backbone]:
+        return cast(list[Backbone], list(self.backbones))
+
+    def resized(self, images: Tensor) -> Tensor:
+        """A network may work at a whole fraction of the prepared size."""
+        factor = images.shape[-1] // self.architecture.size
+        return images if factor == 1 else functional.avg_pool2d(images, factor)
+
+    def maps(self, images: Tensor, counts: Sequence[int]) -> list[list[Tensor]]:
+        """Each backbone's feature maps, mirrored if the image was."""
+        images = self.resized(images)
+        if self.mirrored:
+            images = torch.cat([images[: counts[0]], images[counts[0] :].flip(3)])
+        if self.architecture.adapters:
+            route(self.backbones, counts)
+        images = images[:, : len(self.architecture.channels)]
+        return [
+            backbone(((images - mean) / std).contiguous(memory_format=torch.channels_last))
+            for backbone, (mean, std) in zip(self.parts, self.statistics, strict=True)
+        ]
+
+    def pool(self, maps: Sequence[Sequence[Tensor]]) -> Tensor:
+        return torch.cat([b.pool(m) for b, m in zip(self.parts, maps, strict=True)], dim=1)
+
+    def features(self, images: Tensor, counts: Sequence[int]) -> Tensor:
+        return self.pool(self.maps(images, counts))
+
+    def forward(self, images: Tensor, counts: Sequence[int]) -> Tensor:
+        outputs: Tensor = self.head(self.features(images, counts))
+        if self.flips and not self.training:
+            return (outputs + self.head(self.features(images.flip(2), counts))) / 2
+        return outputs
+
+
+def as_input(pixels: Tensor) -> Tensor:
+    """Prepared uint8 images (n, size, size, 3) as a network takes them."""
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or the GPU if there is one."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        device = torch.device(name) if name else accelerator or torch.device("cpu")
+    except RuntimeError:
+        raise BinoculaError(f"Unknown device {name!r}: try cpu, cuda, cuda:1 or mps.") from None
+    present = accelerator and device.type == accelerator.type
+    if device.type != "cpu" and not (
+        present and (device.index or 0) < torch.accelerator.device_count()
+    ):
+        raise BinoculaError(f"This machine has no device {name}.")
+    return device

@@ -1,0 +1,150 @@
+"""A checked cohort as tensors, with what folds and methods can share computed once."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.data.cache import load_images
+from binocula.data.checks import audit
+from binocula.data.cohort import Cohort
+from binocula.data.covariates import Covariate, encode_covariates
+from binocula.data.headers import field_of
+from binocula.data.problems import Problem, raise_stops
+from binocula.data.splits import assign_folds
+from binocula.errors import BinoculaError
+from binocula.model.batches import Batch, batch_size
+from binocula.model.quality import measure, sketch
+from binocula.networks.network import Architecture, Network, as_input, choose_device
+from binocula.progress import say, track
+from binocula.settings import Settings
+from binocula.training.recipes import resolve
+
+Indices = NDArray[np.int64]
+_RESIDENT_BYTES = 2**28
+
+
+class Exams:
+    """The exams that have an image and a label.
+
+    Attributes:
+        slots: (exams, views); the cohort's row in each slot that has an image, else -1.
+        labels: (exams, outcomes); NaN where missing, or where the eye has no image.
+        patients: a number for each exam's patient.
+    """
+
+    def __init__(self, cohort: Cohort, settings: Settings) -> None:
+        self.settings, self.device = settings, choose_device(settings.device)
+        self.recipe = resolve(settings, cohort.layout)
+        self.cohort = cohort = cohort.with_cutoff(self.recipe.cutoff)
+        self.layout = cohort.layout
+        self.images = load_images(cohort.rows["path"].tolist(), self.recipe.size)
+        self.problems = [*audit(cohort, self.images), *self._covariate_problems()]
+        raise_stops(self.problems)
+        for kind, count in Counter(problem.kind for problem in self.problems).items():
+            say(f"Note: {kind} ({count}). `binocula check` lists them.")
+        slots = cohort.exams()
+        slots = np.where(np.append(cohort.has_image, False)[slots], slots, -1)
+        labels = cohort.outcomes(slots)
+        usable = np.isfinite(labels).any(axis=1)
+        self.slots, self.labels = slots[usable], torch.from_numpy(labels[usable])
+        self.mask = torch.from_numpy(self.slots >= 0)
+        self.patients: Indices = pd.factorize(cohort.rows["patient"].to_numpy()[self.slots.max(1)])[
+            0
+        ]
+        self.everyone: Indices = np.arange(len(self.slots))
+        self._resident: Tensor | None = None
+        self._networks: dict[Architecture, Network] = {}
+        self._features: dict[Architecture, Tensor] = {}
+        self.measures = self.map(lambda images, _: measure(images), self.everyone)
+        self.sketches = self.map(lambda images, _: sketch(images), self.everyone)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_resident": None}
+
+    def batch(self, exams: Indices, mask: Tensor | None = None) -> Batch:
+        mask = self.mask[exams] if mask is None else mask
+        return Batch(as_input(self._pixels(self.slots[exams].T[mask.T.numpy()])), mask)
+
+    def batches(self, exams: Indices, what: str = "") -> Iterator[Batch]:
+        step = max(1, batch_size(self.recipe.size, self.device) // len(self.layout.views))
+        starts = range(0, len(exams), step)
+        for start in track(starts, what, len(starts)) if what else starts:
+            yield self.batch(exams[start : start + step])
+
+    @torch.no_grad()
+    def map(
+        self, function: Callable[[Tensor, Sequence[int]], Tensor], exams: Indices, what: str = ""
+    ) -> Tensor:
+        """A function of images, as (exams, views, ...) on the CPU."""
+        return torch.cat([batch.run(function).cpu() for batch in self.batches(exams, what)])
+
+    def pretrained(self, architecture: Architecture) -> Network:
+        """A shared network; copy it before changing it."""
+        if architecture not in self._networks:
+            network = Network(architecture, self.layout, True, self.settings.weights)
+            self._networks[architecture] = network.to(self.device).eval()
+        return self._networks[architecture]
+
+    def features(self, architecture: Architecture) -> Tensor:
+        if architecture not in self._features:
+            network = self.pretrained(architecture)
+            self._features[architecture] = self.map(network.features, self.everyone, "Features")
+        return self._features[architecture]
+
+    def share_features(self) -> None:
+        """Computes the frozen features now, so that worker processes need not."""
+        if probe := self.recipe.probe:
+            self.features(probe)
+            if self.recipe.tuning:
+                self.features(self.recipe.tuning.architecture)
+
+    def folds(self, exams: Indices, count: int, seed: int) -> Indices:
+        """The fold of each of `exams`, by patient and stratified on the rarest binary target."""
+        names = [target.name for target in self.layout.reported if target.binary]
+        flags = [np.append(self.cohort.label(name), np.nan)[self.slots[exams]] for name in names]
+        worst = np.array([np.fmax.reduce(by_view, axis=1) for by_view in flags]).reshape(
+            -1, len(exams)
+        )
+        return assign_folds(self.patients[exams], worst.T, count, seed)
+
+    def covariates(self, learn: Indices) -> tuple[list[Covariate], Tensor]:
+        """The covariates as scaled on `learn`, and every exam's values (exams, views, width)."""
+        rows = self.slots[learn][self.slots[learn] >= 0]
+        fitted = [
+            Covariate.fit(n, self.cohort.column(n).iloc[rows]) for n in self.settings.covariates
+        ]
+        return fitted, torch.from_numpy(encode_covariates(fitted, self.cohort, self.slots)[0])
+
+    def _covariate_problems(self) -> Iterator[Problem]:
+        targets = {field_of(target.name) for target in self.layout.reported}
+        for name in self.settings.covariates:
+            if field_of(name) in targets:
+                raise BinoculaError(f"{name} cannot be both a target and a covariate.")
+            cells = self.cohort.column(name).reset_index(drop=True)
+            covariate = Covariate.fit(name, cells)
+            for row, cause in covariate.encode(cells)[1].items():
+                message = f"{cells[row]!r} {cause}; taken as missing."
+                yield Problem(
+                    "invalid covariate", self.cohort.where(row, field_of(name)), message, False
+                )
+
+    def _pixels(self, rows: Indices) -> Tensor:
+        """From the device if all images fit there, otherwise streamed from the cache."""
+        if self._resident is None:
+            room = _RESIDENT_BYTES
+            if self.device.type == "cuda":
+                room = torch.cuda.mem_get_info(self.device)[0] // 3
+            if len(self.images) * 3 * self.recipe.size**2 > room:
+                return torch.from_numpy(self.images[rows]).to(self.device)
+            every = np.where(self.cohort.has_image, np.arange(len(self.images)), rows[0])
+            parts = np.array_split(every, len(every) // 1024 + 1)
+            self._resident = torch.cat(
+                [torch.from_numpy(self.images[p]).to(self.device) for p in parts]
+            )
+        return self._resident[torch.from_numpy(rows).to(self.device, non_blocking=True)]

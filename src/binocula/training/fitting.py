@@ -1,0 +1,80 @@
+"""From trained networks to a calibrated model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from binocula.model.calibration import Readings, calibrate
+from binocula.model.description import Description, Learner, Provenance, library_versions
+from binocula.model.guard import Guard
+from binocula.model.model import Model
+from binocula.model.quality import DIFFICULTY
+from binocula.model.thresholds import choose_thresholds
+from binocula.training.exams import Exams, Indices
+from binocula.training.learners import Trained
+from binocula.training.methods import Method
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model's description and networks, and the readings of every exam."""
+
+    description: Description
+    trained: Sequence[Trained]
+    readings: Readings
+
+    def model(self) -> Model:
+        return Model(self.description, [trained.networks for trained in self.trained])
+
+
+def assemble(exams: Exams, trained: Sequence[Trained], learn: Indices, method: Method) -> Fitted:
+    """Calibrates on the exams of `learn` that no network saw."""
+    layout, mask = exams.layout, exams.mask
+    covariates, values = exams.covariates(learn)
+    if method.name == "mean":
+        covariates, values = [], values[..., :0]
+    outputs = torch.cat(
+        [values[..., :0], *(learner.outputs.double() for learner in trained)], dim=2
+    )
+    difficulty = exams.measures[..., DIFFICULTY] * bool(trained)
+    readings = Readings(outputs, mask, values, difficulty)
+    held_out = learn[outputs[learn].isfinite().all(dim=(1, 2)).numpy()]
+    fused = not trained or (exams.recipe.fused and not method.separate)
+    labels = exams.labels[held_out]
+    calibration, means = calibrate(
+        readings[held_out], labels, exams.patients[held_out], layout, fused
+    )
+    description = Description(
+        size=exams.recipe.size,
+        layout=layout,
+        covariates=covariates,
+        learners=[
+            Learner(architecture=t.networks[0].architecture, networks=len(t.networks))
+            for t in trained
+        ],
+        fused=fused,
+        calibration=calibration,
+        thresholds=choose_thresholds(calibration, readings[held_out], means, labels, layout),
+        guard=Guard.fit(exams.measures[learn], exams.sketches[learn], mask[learn], layout.eyes),
+        provenance=_provenance(exams, learn),
+        libraries=library_versions(),
+    )
+    return Fitted(description, trained, readings)
+
+
+def _provenance(exams: Exams, learn: Indices) -> Provenance:
+    layout = exams.layout
+    labels = exams.labels[learn][:, layout.columns].flatten(0, 1).numpy()
+    ranges = zip(layout.targets, np.nanmin(labels, 0), np.nanmax(labels, 0), strict=True)
+    return Provenance(
+        recipe=exams.settings.recipe,
+        seed=exams.settings.seed,
+        patients=len(set(exams.patients[learn])),
+        images=dict(zip(layout.views, exams.mask[learn].sum(0).tolist(), strict=True)),
+        simulated=exams.cohort.simulated,
+        label_ranges={
+            target.name: (low, high) for target, low, high in ranges if not target.binary
+        },
+    )

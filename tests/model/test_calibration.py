@@ -1,0 +1,91 @@
+"""Calibration on the simulated cohort's statistics, where the best answer is known."""
+
+import numpy as np
+import pytest
+import torch
+
+from binocula.data.simulations.fundus import draw_patients
+from binocula.model.calibration import Readings, calibrate
+from binocula.model.forecast import Question, forecast
+from binocula.outcomes import Layout, Target
+
+LAYOUT = Layout(
+    targets=(Target(name="se"), Target(name="al")), views=("OD", "OS"), view_column="eye"
+)
+LEARN, TEST = slice(0, 1500), slice(1500, None)
+DRAWN = draw_patients(5000, np.random.default_rng(0))
+LABELS = torch.tensor(DRAWN.labels)
+
+
+def readings(mask=(True, True), covariates=None, difficulty=None):
+    outputs = torch.tensor(DRAWN.shown)[..., None] * torch.tensor([-2, 1])
+    covariates = torch.zeros(5000, 2, 0) if covariates is None else covariates
+    difficulty = torch.zeros(5000, 2, 2) if difficulty is None else difficulty
+    return Readings(outputs, torch.tensor(mask).expand(5000, 2), covariates, difficulty)
+
+
+def fit(seen, labels=LABELS):
+    return calibrate(seen[LEARN], labels[LEARN], np.arange(1500), LAYOUT, fused=True)[0]
+
+
+def covered(found, labels=LABELS):
+    truth = labels[TEST, 1::2].numpy()
+    return (found["al_low"] < truth) & (truth < found["al_high"])
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return fit(readings())
+
+
+def test_fusion_reaches_the_oracle_and_risks_are_calibrated(calibration):
+    found = forecast(calibration, readings()[TEST], LAYOUT, Question(cutoff=-8))
+    assert ((found["se"] - DRAWN.oracle[TEST, ::2]) ** 2).mean() < 0.02
+    assert covered(found).mean() == pytest.approx(0.9, abs=0.02)
+    high = DRAWN.labels[TEST, ::2] <= -8
+    assert found["high_myopia_prob"].mean() == pytest.approx(high.mean(), abs=0.015)
+    assert found["high_myopia_either_eye"].mean() == pytest.approx(high.any(1).mean(), abs=0.015)
+    assert (found["high_myopia_either_eye"] >= found["high_myopia_prob"] - 1e-9).all()
+
+
+@pytest.mark.parametrize("mask", [(True, False), (False, True)])
+def test_one_image_has_its_own_calibration(calibration, mask):
+    found = forecast(calibration, readings(mask)[TEST], LAYOUT, Question())
+    assert covered(found).mean(0) == pytest.approx([0.9, 0.9], abs=0.02)
+
+
+def test_a_measured_refraction_sharpens_axial_length(calibration):
+    measured = LABELS[TEST].where(torch.tensor([True, False, True, False]), torch.nan)
+    plain, given = (
+        forecast(calibration, readings()[TEST], LAYOUT, Question(), m) for m in (None, measured)
+    )
+    errors = [((found["al"] - DRAWN.labels[TEST, 1::2]) ** 2).mean() for found in (plain, given)]
+    assert errors[1] < 0.8 * errors[0]
+    assert covered(given).mean() == pytest.approx(0.9, abs=0.02)
+    np.testing.assert_allclose(given["high_myopia_prob"], DRAWN.labels[TEST, ::2] <= -6, atol=1e-12)
+
+
+def test_intervals_widen_for_harder_images_only_if_errors_do(calibration):
+    difficulty, oracle = torch.randn(5000, 2, 2), torch.tensor(DRAWN.oracle)
+    assert fit(readings(difficulty=difficulty)).spreads == [None, None]
+    labels = oracle + (LABELS - oracle) * (0.4 * difficulty[..., 0]).exp().repeat_interleave(
+        2, dim=1
+    )
+    seen = readings(difficulty=difficulty)
+    inside, hard = (
+        covered(forecast(fit(seen, labels), seen[TEST], LAYOUT, Question()), labels),
+        difficulty[TEST, :, 0].numpy() > 0,
+    )
+    assert [inside[hard].mean(), inside[~hard].mean()] == pytest.approx([0.9, 0.9], abs=0.025)
+
+
+def test_a_covariate_helps_and_its_absence_widens_the_interval():
+    covariates = torch.randn(5000, 1, 1).double().expand(5000, 2, 1)
+    labels = LABELS + 2 * covariates[:, 0]
+    calibration = fit(readings(covariates=covariates), labels)
+    known, unknown = (
+        forecast(calibration, readings(covariates=c)[TEST], LAYOUT, Question())
+        for c in (covariates, covariates * torch.nan)
+    )
+    assert ((known["al"] - labels[TEST, 1::2].numpy()) ** 2).mean() < 0.65
+    assert covered(unknown, labels).mean() == pytest.approx(0.9, abs=0.025)

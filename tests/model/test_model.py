@@ -1,0 +1,140 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import binocula
+from binocula import BinoculaError
+
+COLUMNS = (
+    "patient eye image status se se_low se_high al al_low al_high high_myopia_prob "
+    "high_myopia_either_eye"
+)
+
+
+def test_predictions_follow_the_input_and_ignore_its_labels(model, sheet, edited):
+    table = model.predict(sheet)
+    assert list(table) == COLUMNS.split()
+    assert ((table["al"] - pd.read_csv(sheet)["al"]) ** 2).mean() < 0.7 * pd.read_csv(sheet)[
+        "al"
+    ].var()
+    backwards = model.predict(edited(lambda t: t[::-1].assign(se="nonsense")))
+    np.testing.assert_allclose(backwards["al"][::-1], table["al"], atol=1e-3)
+    folder = model.predict(sheet.parent / "images")
+    assert folder[["patient", "eye"]].equals(table[["patient", "eye"]])
+    np.testing.assert_allclose(folder["al"], table["al"], atol=1e-3)
+
+
+def test_a_bad_row_is_refused_and_its_fellow_answered_as_if_alone(model, edited):
+    table = model.predict(
+        edited(
+            lambda t: t[:4].assign(
+                image=["gone.jpg", *t["image"][1:4]], eye=["OD", "OS", "both", "OS"]
+            )
+        )
+    )
+    assert table["status"][0] == "refused: the file does not exist"
+    assert "not an eye" in table["status"][2]
+    assert table.loc[[0, 2], "se":].isna().all(axis=None)
+    np.testing.assert_allclose(
+        table["se"][[1, 3]], model.predict(edited(lambda t: t.loc[[1, 3]]))["se"], atol=1e-3
+    )
+
+
+def test_given_works_row_by_row_and_from_an_eye_without_an_image(model, edited):
+    path = edited(
+        lambda t: t[:4].assign(
+            se=[-9, None, None, None], al=[None, None, 30, None], image=t["image"][:4].drop(2)
+        )
+    )
+    plain, given = model.predict(path), model.predict(path, given="se")
+    assert given.loc[0, ["se", "se_low", "high_myopia_prob"]].tolist() == [-9, -9, 1]
+    assert (given["al_high"] - given["al_low"])[0] < (plain["al_high"] - plain["al_low"])[0]
+    assert given["al"][3] == pytest.approx(plain["al"][3])
+    assert model.predict(path, given="al")["al"][3] > plain["al"][3] + 0.3
+
+
+def test_level_and_cutoff(model, edited):
+    path = edited(lambda table: table[:2])
+    usual, other = model.predict(path), model.predict(path, level=0.5, cutoff=-8)
+    assert (other["se_low"] > usual["se_low"]).all()
+    assert (other["high_myopia_prob"] < usual["high_myopia_prob"]).all()
+    assert model.predict(path, cutoff=usual["se_low"][0])["high_myopia_prob"][0] == pytest.approx(
+        0.05
+    )
+    with pytest.raises(BinoculaError, match="between 0 and 1"):
+        model.predict(path, level=90)
+
+
+def test_a_saved_model_predicts_the_same_in_a_new_process(model, saved, sheet, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "binocula",
+        "predict",
+        saved,
+        sheet,
+        "--out",
+        tmp_path / "p.csv",
+    ]
+    subprocess.run(command, check=True)
+    np.testing.assert_allclose(
+        pd.read_csv(tmp_path / "p.csv").loc[:, "se":], model.predict(sheet).loc[:, "se":], atol=1e-5
+    )
+
+
+def test_a_saved_model_is_whole_and_names_no_patient_or_path(model, saved, sheet):
+    loaded = binocula.load(saved)
+    assert (loaded.description, loaded.report) == (model.description, model.report)
+    for file in saved.rglob("*.*"):
+        assert b"S000" + b"1" not in file.read_bytes() or file.suffix in (".html", ".safetensors")
+        assert str(sheet.parents[1]).encode() not in file.read_bytes()
+    assert "simulated" in (saved / "README.md").read_text()
+
+
+def test_saving_loses_nothing(model, saved, tmp_path, monkeypatch):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(BinoculaError, match="--overwrite"):
+        model.save(folder)
+    with pytest.raises(BinoculaError, match="not an earlier result"):
+        model.save(tmp_path, overwrite=True)
+    model.save(folder, overwrite=True)
+    assert (folder / "notes.txt").read_text() == "mine"
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        model.save(folder, overwrite=True)
+    assert list(tmp_path.iterdir()) == [folder]
+    folder.rename(tmp_path / ".model.replaced")  # as a kill between the two renames leaves it
+    assert binocula.load(folder).description == model.description
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (
+            "weights.safetensors",
+            lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+            "weights.safetensors is missing or damaged",
+        ),
+        ("model.json", lambda data: data[:500], "model.json is damaged"),
+        (
+            "model.json",
+            lambda data: json.dumps(json.loads(data) | {"format_version": 99}).encode(),
+            "format 99",
+        ),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, name, change, message):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    (folder / name).write_bytes(change((folder / name).read_bytes()))
+    with pytest.raises(BinoculaError, match=message):
+        binocula.load(folder)

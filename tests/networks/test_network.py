@@ -1,0 +1,77 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from binocula import BinoculaError
+from binocula.networks.adapters import AdaptedConv
+from binocula.networks.network import Architecture, Network
+from binocula.outcomes import Layout, Target
+
+LAYOUT = Layout(
+    targets=(Target(name="se"), Target(name="al")), views=("OD", "OS"), view_column="eye"
+)
+
+
+def build(name, size=224, pretrained=False, weights=None, **options):
+    return Network(
+        Architecture(backbones=(name,), size=size, **options), LAYOUT, pretrained, weights
+    )
+
+
+def count(network):
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def test_parameter_counts():
+    assert count(build("lenet-small")) == 66_791
+    assert count(build("resnet-small")) == 683_330
+    assert count(build("resnet-small", adapters=True)) == 683_330 + 2 * 74_496
+    assert count(build("simulation", 9, channels="r")) == 24_218
+    assert count(build("densenet-small")) == pytest.approx(1.3e6, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lenet-small",
+        "densenet-small",
+        "mobilenet-small",
+        "convnext-atto",
+        "dinov2-small",
+        "test_vit",
+        "test_mambaout",
+    ],
+)
+def test_backbones_give_an_output_for_each_image_and_target(name):
+    assert build(name, 64, regions=True).eval()(torch.rand(3, 3, 64, 64), [2, 1]).shape == (3, 2)
+
+
+def test_an_adapter_is_a_parallel_convolution_for_its_own_view():
+    adapted, images = AdaptedConv(torch.nn.Conv2d(3, 4, 3, 2, 1), 2), torch.rand(3, 3, 8, 8)
+    adapted.counts = [1, 2]
+    torch.nn.init.normal_(adapted.weight)
+    torch.nn.init.normal_(adapted.bias)
+    own = [
+        functional.conv2d(x, w, b, 2)
+        for x, w, b in zip(images.split([1, 2]), adapted.weight, adapted.bias)
+    ]
+    torch.testing.assert_close(adapted(images), adapted.shared(images) + torch.cat(own))
+
+
+def test_a_mirrored_left_eye_is_read_as_a_right_one():
+    image = torch.rand(1, 3, 64, 64)
+    outputs = build("resnet-small", 64, mirror=True).eval()(
+        torch.cat([image, image.flip(3)]), [1, 1]
+    )
+    torch.testing.assert_close(outputs[0], outputs[1])
+
+
+def test_pretrained_weights_never_fall_back_to_random_ones(quick):
+    with pytest.raises(BinoculaError, match=r"Cannot download.*--weights"):
+        build("resnet-small", pretrained=True)
+    with pytest.raises(BinoculaError, match="no pretrained weights"):
+        build("lenet-small", pretrained=True)
+    with pytest.raises(BinoculaError, match=r"does not hold|Cannot build"):
+        build("convnext-atto", pretrained=True, weights=quick["weights"])
+    with pytest.raises(BinoculaError, match="nearest: resnet18"):
+        build("resnett18")

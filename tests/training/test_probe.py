@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from binocula.model.regression import regress
+from binocula.outcomes import Layout, Target
+from binocula.training.probe import _PENALTIES, Probe, _ridge_path
+
+
+@pytest.mark.parametrize("rho", [0, 0.6])
+def test_left_out_predictions_equal_refitting_generalised_least_squares(rho):
+    design, labels = torch.randn(30, 8), torch.randn(30, 1)
+    labels[[3, 10]] = torch.nan
+    exam = torch.arange(30) // 2
+    patient = exam.clamp(max=12)
+    held_out = _ridge_path(design, labels, exam, patient, rho)[1][5]
+    covariance = rho * (exam[:, None] == exam) + (1 - rho) * torch.eye(30)
+    for left_out in patient.unique():
+        kept = (patient != left_out) & labels[:, 0].isfinite()
+        weighted = design[kept].T @ covariance[kept][:, kept].inverse()
+        weights = torch.linalg.solve(
+            weighted @ design[kept] + _PENALTIES[5] * torch.eye(8), weighted @ labels[kept]
+        )
+        torch.testing.assert_close(
+            held_out[patient == left_out], design[patient == left_out] @ weights, atol=1e-4, rtol=0
+        )
+
+
+@pytest.mark.parametrize("width", [10, 400])
+def test_the_head_finds_a_signal_and_no_signal_in_noise(width):
+    layout = Layout(
+        targets=(Target(name="signal"), Target(name="noise")), views=("OD", "OS"), view_column="eye"
+    )
+    signal = torch.randn(200, 2, 1)
+    features = 5 + signal * torch.randn(width) + torch.randn(200, 2, width)
+    labels = torch.cat([20 + 3 * signal, torch.randn(200, 2, 1)], dim=2).double()
+    mask = torch.ones(100, 2, dtype=torch.bool)
+    head, held_out = Probe(
+        features[:100], mask, labels[:100].flatten(1), np.arange(100), [width], layout
+    ).fit(True)
+    for predicted, truth in [
+        (held_out.flatten(0, 1), labels[:100]),
+        (head(features[100:].flatten(0, 1)), labels[100:]),
+    ]:
+        errors = (predicted - truth.flatten(0, 1)).square().mean(0)
+        assert errors[0] < 2
+        assert errors[1] > 0.75
+
+
+def test_logistic_regression_matches_scikit_learn():
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(200, 3))
+    labels = 1.0 * (inputs[:, 0] + rng.logistic(size=200) > 0)
+    expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(inputs, labels).coef_[0]
+    np.testing.assert_allclose(
+        regress(inputs, labels, np.arange(200), np.full(3, 2.0), True).weights, expected, atol=1e-4
+    )
