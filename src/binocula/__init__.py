@@ -1,0 +1,55 @@
+"""Refraction, axial length and high myopia from fundus photographs.
+
+The names below load on first use, so that `binocula --help` and `binocula.copula` start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from binocula.errors import BinoculaError
+
+if TYPE_CHECKING:
+    from binocula.data.cohort import Cohort
+    from binocula.data.reader import read_cohort
+    from binocula.data.simulations import simulate
+    from binocula.model.model import Model, load
+    from binocula.study.checkup import check
+    from binocula.study.crossvalidation import cross_validate
+    from binocula.study.external import validate
+    from binocula.study.holdout import train
+
+_MODULES = {
+    "Cohort": "data.cohort",
+    "Model": "model.model",
+    "check": "study.checkup",
+    "cross_validate": "study.crossvalidation",
+    "load": "model.model",
+    "read_cohort": "data.reader",
+    "simulate": "data.simulations",
+    "train": "study.holdout",
+    "validate": "study.external",
+}
+__all__ = [
+    "BinoculaError",
+    "Cohort",
+    "Model",
+    "check",
+    "cross_validate",
+    "load",
+    "read_cohort",
+    "simulate",
+    "train",
+    "validate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("binocula")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'binocula' has no attribute {name!r}")
+    return getattr(import_module(f"binocula.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from binocula.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""Commands that use a saved model."""
+
+import sys
+from pathlib import Path
+
+import binocula
+from binocula.cli import options as o
+from binocula.errors import BinoculaError
+from binocula.files import claim_file, write_csv
+
+
+def predict(
+    model: o.ModelFolder,
+    inputs: list[Path],
+    *,
+    out: Path,
+    given: tuple[str, ...] = (),
+    level: float = 0.9,
+    cutoff: float | None = None,
+    explain: Path | None = None,
+    accept_unfamiliar: o.Unfamiliar = False,
+    device: o.Device = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.PLAIN,
+) -> None:
+    """Predict for each image, with intervals and risks.
+
+    Parameters
+    ----------
+    inputs:
+        Sheets, or folders and images.
+    out:
+        The CSV file to write.
+    given:
+        Targets whose cells in the sheet are measurements to condition on, such as se.
+    level:
+        The coverage of the intervals.
+    cutoff:
+        The SE at or below which myopia is high, in place of the model's.
+    explain:
+        A folder for a heat map of each image and target.
+    """
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
+        raise BinoculaError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
+    if out.resolve() in map(Path.resolve, inputs):
+        raise BinoculaError(f"{out} is an input, and would be lost. Choose another --out.")
+    claim_file(out, overwrite)
+    table = binocula.load(model, device).predict(
+        inputs,
+        given=given,
+        level=level,
+        cutoff=cutoff,
+        explain=explain,
+        overwrite=overwrite,
+        accept_unfamiliar=accept_unfamiliar,
+        **reading.arguments(),
+    )
+    write_csv(table, out)
+    refusals = table["status"][table["status"].str.startswith("refused")]
+    warned = table["status"].str.startswith("warning").sum()
+    counts = (
+        f"{len(table) - len(refusals)} answered ({warned} with a warning), {len(refusals)} refused"
+    )
+    print(f"Wrote {out}: {counts}.", file=sys.stderr)
+    for status, count in refusals.value_counts().head().items():
+        print(f"  {count} {status}", file=sys.stderr)
+    if len(refusals) == len(table):
+        sys.exit(1)

@@ -1,0 +1,157 @@
+"""Commands that train or measure a model."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import binocula
+from binocula.cli import options as o
+from binocula.files import claim_folder, write_csv, write_text, writing_folder
+
+
+def demo(
+    *,
+    out: Path = Path("binocula-demo"),
+    weights: Path | None = None,
+    patients: int = 300,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Simulate a clinic, train, predict and write a report.
+
+    Parameters
+    ----------
+    weights:
+        Pretrained weights in place of a download.
+    """
+    with writing_folder(claim_folder(out, "demo.txt", overwrite)) as draft:
+        sheet = binocula.simulate("fundus", draft / "clinic", patients=patients)
+        binocula.simulate("fundus", draft / "new-patients", patients=5, seed=1)
+        cohort = binocula.read_cohort(sheet, "se,al,high_myopia")
+        model = binocula.train(cohort, recipe="quick", size=112, weights=weights)
+        model.save(draft / "model")
+        write_csv(model.predict(draft / "new-patients" / "images"), draft / "predictions.csv")
+        write_text(draft / "report.html", model.report["report.html"])
+        write_text(
+            draft / "demo.txt", "Made by `binocula demo`. Every image and label is simulated.\n"
+        )
+    _print_performance(model)
+    print(
+        f"Report: {out / 'report.html'}\nPredictions for five new patients: "
+        f"{out / 'predictions.csv'}"
+    )
+
+
+def train(
+    sheets: o.Sheets,
+    *,
+    targets: o.Targets,
+    out: Path,
+    holdout: float = 0.2,
+    by: o.By = (),
+    gallery: o.Gallery = False,
+    overwrite: o.Overwrite = False,
+    training: o.Training = o.RECIPE,
+    reading: o.Reading = o.PLAIN,
+) -> None:
+    """Train a model, with a report on held-out patients.
+
+    Parameters
+    ----------
+    out:
+        The model's folder.
+    holdout:
+        The share of patients to test on; 0 for no test and no report.
+    """
+    claim_folder(out, "model.json", overwrite)
+    cohort = binocula.read_cohort(sheets, targets, strict=False, **reading.arguments())
+    model = binocula.train(cohort, holdout=holdout, by=by, gallery=gallery, **asdict(training))
+    model.save(out, overwrite)
+    _print_performance(model)
+    print(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
+
+
+def cv(
+    sheets: o.Sheets,
+    *,
+    targets: o.Targets,
+    out: Path,
+    methods: tuple[str, ...] = (),
+    folds: int = 5,
+    repeats: int = 1,
+    jobs: int = 1,
+    by: o.By = (),
+    gallery: o.Gallery = False,
+    overwrite: o.Overwrite = False,
+    training: o.Training = o.RECIPE,
+    reading: o.Reading = o.PLAIN,
+) -> None:
+    """Compare methods by cross-validation. The same command again resumes.
+
+    Parameters
+    ----------
+    out:
+        The study's folder.
+    methods:
+        Any of mean, covariates, empirical, uncertainty, copula, copula-kernel, copula-published,
+        independent-eyes, adapters and adapters-copula. By default mean,empirical,copula.
+    jobs:
+        Folds to run at once.
+    """
+    cohort = binocula.read_cohort(sheets, targets, strict=False, **reading.arguments())
+    study = binocula.cross_validate(
+        cohort,
+        methods,
+        out=out,
+        folds=folds,
+        repeats=repeats,
+        jobs=jobs,
+        by=by,
+        gallery=gallery,
+        overwrite=overwrite,
+        **asdict(training),
+    )
+    print(f"{study}\nReport: {out / 'report.html'}")
+
+
+def validate(
+    model: o.ModelFolder,
+    sheets: o.Sheets,
+    *,
+    out: Path,
+    targets: o.Targets | None = None,
+    recalibrate: Path | None = None,
+    by: o.By = (),
+    gallery: o.Gallery = False,
+    accept_unfamiliar: o.Unfamiliar = False,
+    device: o.Device = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.PLAIN,
+) -> None:
+    """Measure a frozen model on other data.
+
+    Parameters
+    ----------
+    out:
+        The report's folder.
+    recalibrate:
+        A folder for a new model: the same networks, calibrated on this data.
+    """
+    frozen = binocula.load(model, device)
+    wanted = targets or [target.request for target in frozen.description.layout.targets]
+    study = binocula.validate(
+        frozen,
+        binocula.read_cohort(sheets, wanted, **reading.arguments()),
+        out=out,
+        recalibrate=recalibrate,
+        by=by,
+        gallery=gallery,
+        accept_unfamiliar=accept_unfamiliar,
+        overwrite=overwrite,
+    )
+    print(f"{study}\nReport: {out / 'report.html'}")
+
+
+def _print_performance(model: "binocula.Model") -> None:
+    made = model.description.provenance
+    if made.findings:
+        print(f"On {made.test_patients} held-out{' simulated' * made.simulated} patients:")
+        print("\n".join(f"  {finding}" for finding in made.findings))

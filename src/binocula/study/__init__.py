@@ -1,0 +1,1 @@
+"""Cross-validation, validation, metrics and the report."""

@@ -1,0 +1,39 @@
+"""The worst errors with their heat maps. A report holds these images only when asked."""
+
+import numpy as np
+import torch
+
+from binocula.data.cohort import Cohort
+from binocula.data.images import prepare
+from binocula.model.batches import Batch
+from binocula.model.heatmaps import explain
+from binocula.model.model import Model
+from binocula.networks.network import as_input
+from binocula.outcomes import label_of
+from binocula.pages import inline
+from binocula.study.results import Mistake, Result
+
+SHOWN = 4
+
+
+def with_mistakes(result: Result, model: Model, cohort: Cohort) -> Result:
+    layout, mistakes = model.description.layout, []
+    for target in layout.targets if model.networks else ():
+        truth = cohort.label(target.name)[result.rows]
+        predicted = np.array(result.columns[target.name + "_prob" * target.binary])
+        errors = np.abs(predicted - truth)
+        for case in np.argsort(-errors)[: min(SHOWN, np.isfinite(errors).sum())]:
+            row = cohort.rows.iloc[result.rows[case]]
+            view = layout.views.index(row["view"]) if len(layout.views) > 1 else 0
+            image = as_input(torch.tensor(prepare(row["path"], model.description.size)[None]))
+            batch = Batch(image.to(model.device), (torch.arange(len(layout.views)) == view)[None])
+            _, pictures = next(explain(model.description, model.networks, batch))
+            caption = (
+                f"{label_of(target.name)}, patient {row['patient']} {row['view']}: measured "
+                f"{truth[case]:g}, predicted {predicted[case]:.2f}"
+            )
+            shown = inline(pictures[target.name])
+            mistakes.append(
+                Mistake(target=target.name, size=errors[case], caption=caption, picture=shown)
+            )
+    return result.model_copy(update={"mistakes": mistakes})

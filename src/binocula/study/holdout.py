@@ -1,0 +1,107 @@
+"""Training one model, with a report on patients held out from it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from binocula.data.cohort import Cohort
+from binocula.errors import BinoculaError
+from binocula.model.model import Model
+from binocula.settings import Settings
+from binocula.study.gallery import with_mistakes
+from binocula.study.narrative import training_text
+from binocula.study.report import Study, make_study
+from binocula.study.results import Evidence, evaluate_fitted
+from binocula.study.statistics import EVERYONE
+from binocula.study.subgroups import subgroups
+from binocula.training.exams import Exams
+from binocula.training.fitting import assemble
+from binocula.training.learners import Learners
+from binocula.training.methods import METHODS, default_method
+
+
+def train(
+    cohort: Cohort,
+    *,
+    holdout: float = 0.2,
+    by: str | Sequence[str] = (),
+    gallery: bool = False,
+    **settings: Any,
+) -> Model:
+    """Trains and calibrates a model.
+
+    Arguments:
+        holdout: the share of patients to test on, for the report; 0 for no test. Once they have
+            been tested, the pretrained recipes refit their closed-form parts on everyone.
+        by: columns for subgroups in the report.
+        gallery: put the images with the worst errors in the report.
+        settings: the fields of `binocula.settings.Settings`, such as `recipe="quick"`.
+    """
+    if not 0 <= holdout <= 0.5:
+        raise BinoculaError(f"--holdout is a share from 0 to 0.5, not {holdout}.")
+    options, groups = Settings.of(**settings), subgroups(cohort, by)
+    exams = Exams(cohort, options)
+    method, everyone = default_method(exams), exams.everyone
+    held = np.zeros(len(everyone), bool)
+    if holdout:
+        parts = min(20, len(set(exams.patients)))
+        folds = exams.folds(everyone, parts, options.seed)
+        # Evenly spaced folds, since a rare class fills neighbouring ones.
+        held = np.isin(
+            folds, np.linspace(0, parts, max(1, round(holdout * parts)), False, dtype=int)
+        )
+    learn, test = everyone[~held], everyone[held]
+    learners = Learners(exams, learn, test, options.seed)
+    fitted = assemble(exams, learners.train(method), learn, method)
+    if not holdout:
+        return fitted.model()
+
+    mean = METHODS["mean"]
+    result = evaluate_fitted(method.name, fitted, exams, test)
+    results = [
+        evaluate_fitted(mean.name, assemble(exams, [], learn, mean), exams, test),
+        with_mistakes(result, fitted.model(), exams.cohort) if gallery else result,
+    ]
+    tested = len(set(exams.patients[test]))
+    text = (
+        f"Of {len(set(exams.patients)):,} patients, {tested:,} were drawn at "
+        "random for testing and "
+        "took no part in fitting the model that was tested. "
+        f"{training_text(exams, [mean, method], results)}"
+    )
+    if probe := exams.recipe.probe:
+        trained = [learners.probe(probe, everyone, str(method.loss)), *fitted.trained[1:]]
+        fitted = assemble(exams, trained, everyone, method)
+        text += (
+            " After the test, the saved model's ridge regression and calibration were "
+            "refitted on all patients."
+        )
+    used = exams.slots[exams.slots >= 0]
+    study = make_study(
+        Evidence(
+            "Training report",
+            exams.cohort,
+            used,
+            exams.problems,
+            results,
+            method.name,
+            text,
+            groups,
+        )
+    )
+    return _with_performance(fitted.model(), study, method.name, tested)
+
+
+def _with_performance(model: Model, study: Study, method: str, tested: int) -> Model:
+    own = study.metrics[(study.metrics["method"] == method) & (study.metrics["group"] == EVERYONE)]
+    by_target = own.dropna(subset="value").set_index("metric").groupby("target")["value"]
+    measured = {
+        "test_patients": tested,
+        "findings": study.findings,
+        "performance": {name: v.to_dict() for name, v in by_target},
+    }
+    provenance = model.description.provenance.model_copy(update=measured)
+    description = model.description.model_copy(update={"provenance": provenance})
+    return replace(model, description=description, report=study.files)

@@ -1,0 +1,108 @@
+"""A study's folder: what it was started with, and each finished fold."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from binocula.errors import BinoculaError
+from binocula.files import PathLike, claim_folder, write_text
+from binocula.model.storage import FIGURES, REPORT
+from binocula.study.results import Result
+from binocula.training.exams import Exams
+
+FORMAT_VERSION = 1
+MARKER = "study.json"
+_LOCK = ".lock"
+_RESULTS = TypeAdapter(list[Result])
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, repeat: int, fold: int) -> list[Result] | None:
+        """None if the fold has yet to be run, or its file is damaged."""
+        try:
+            return _RESULTS.validate_json(self._path(repeat, fold).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def write(self, results: list[Result]) -> None:
+        write_text(
+            self._path(results[0].repeat, results[0].fold), _RESULTS.dump_json(results).decode()
+        )
+
+    def _path(self, repeat: int, fold: int) -> Path:
+        return self.folder / "folds" / f"repeat-{repeat}-fold-{fold}.json"
+
+
+def check_folder(path: PathLike) -> Path:
+    """A study may go into a new or empty folder, or its own."""
+    folder = Path(path)
+    if folder.is_dir() and all(
+        entry.name.startswith((_LOCK, f".{MARKER}")) for entry in folder.iterdir()
+    ):
+        return folder
+    return claim_folder(folder, MARKER, overwrite=True)
+
+
+@contextmanager
+def open_ledger(
+    folder: Path, exams: Exams, design: dict[str, Any], overwrite: bool
+) -> Iterator[Ledger]:
+    """Refuses a folder that was started with other data or settings, unless `overwrite`."""
+    settings = {k: v for k, v in asdict(exams.settings).items() if k not in ("device", "weights")}
+    identity = {"format_version": FORMAT_VERSION, **design, **settings, "data": _fingerprint(exams)}
+    identity = json.loads(json.dumps(identity))
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise BinoculaError(f"Another run is working on the study in {folder}.") from None
+    with lock:
+        if overwrite:
+            (folder / REPORT).unlink(missing_ok=True)
+            for name in ("metrics", "metrics_by_fold", "comparisons", "predictions"):
+                (folder / f"{name}.csv").unlink(missing_ok=True)
+            for made in (folder / "folds", folder / FIGURES):
+                if made.exists():
+                    shutil.rmtree(made)
+        elif (folder / MARKER).exists():
+            _check_same(folder, identity)
+        write_text(folder / MARKER, json.dumps(identity, indent=1))
+        yield Ledger(folder)
+
+
+def _check_same(folder: Path, identity: dict[str, Any]) -> None:
+    try:
+        earlier = json.loads((folder / MARKER).read_bytes())
+    except ValueError:
+        raise BinoculaError(
+            f"{folder / MARKER} is damaged. Start again with --overwrite."
+        ) from None
+    changes = [
+        "other data" if key == "data" else f"{key} {earlier.get(key)} (now {value})"
+        for key, value in identity.items()
+        if earlier.get(key) != value
+    ]
+    if changes:
+        raise BinoculaError(
+            f"The study in {folder} was started with {', '.join(changes)}. Use another folder, or "
+            "pass --overwrite to start again."
+        )
+
+
+def _fingerprint(exams: Exams) -> str:
+    cohort = exams.cohort
+    texts = [exams.layout.model_dump_json(), exams.images.digests, cohort.rows["patient"].tolist()]
+    texts += [cohort.column(name).tolist() for name in exams.settings.covariates]
+    numbers = exams.slots.tobytes() + exams.labels.nan_to_num(1e300).numpy().tobytes()
+    return hashlib.sha256(json.dumps(texts).encode() + numbers).hexdigest()

@@ -1,0 +1,164 @@
+"""The result and the methods, in words."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from binocula.model.description import library_versions
+from binocula.outcomes import HIGH_MYOPIA, Layout, label_of
+from binocula.study.results import Evidence, Result
+from binocula.study.statistics import COMPARED, DRAWS, EVERYONE, JOINT
+from binocula.training.exams import Exams
+from binocula.training.methods import Method
+from binocula.training.recipes import Stage
+
+_SIGNIFICANCE = 0.05
+
+
+def findings(evidence: Evidence, metrics: pd.DataFrame, comparisons: pd.DataFrame) -> Iterator[str]:
+    table = (
+        metrics[metrics["group"] == EVERYONE].set_index(["method", "target", "metric"]).sort_index()
+    )
+    for target in evidence.cohort.layout.reported:
+        label, unit = label_of(target.name), f" {target.unit}".rstrip()
+        if (evidence.main, target.name) not in table.index:
+            yield f"{label}: no test patient has this label."
+            continue
+        found = table.loc[evidence.main, target.name]
+        value = found["value"]
+        if target.binary and pd.isna(value["auc"]):
+            yield f"{label}: the test patients are all of one class, so accuracy cannot be judged."
+        elif target.binary:
+            yield (
+                f"{label}: AUC {value['auc']:.3f} (95% CI {found['low']['auc']:.3f} to "
+                f"{found['high']['auc']:.3f}), where 0.5 is chance and 1 is "
+                "perfect. The model found "
+                f"{value['sensitivity']:.0%} of cases and cleared "
+                f"{value['specificity']:.0%} of the rest."
+                + (
+                    ""
+                    if found["low"]["auc"] > 0.5
+                    else " That is not detectably better than chance."
+                )
+            )
+        else:
+            text = (
+                f"{label}: predictions were off by {value['mae']:.2f}{unit} on average (95% CI "
+                f"{found['low']['mae']:.2f} to {found['high']['mae']:.2f})"
+            )
+            if ("mean", target.name) in table.index and evidence.main != "mean":
+                text += (
+                    f", against {table['value']['mean', target.name, 'mae']:.2f}{unit} for "
+                    "predicting the mean"
+                )
+            text += f". The 90% intervals held {value['coverage']:.0%} of the measured values."
+            yield text + (
+                "" if found["low"]["r2"] > 0 else " That is not detectably better than the mean."
+            )
+    for other in evidence.methods:
+        if other not in (evidence.main, "mean") and len(comparisons):
+            yield _verdict(evidence.main, other, comparisons)
+
+
+def _verdict(main: str, other: str, comparisons: pd.DataFrame) -> str:
+    pair = comparisons[
+        comparisons["method"].isin([main, other]) & comparisons["reference"].isin([main, other])
+    ]
+    found: dict[str, list[str]] = {"better": [], "worse": []}
+    for test in pair[pair["p_holm"] < _SIGNIFICANCE].itertuples():
+        gain = test.difference * COMPARED[test.metric] * (1 if test.method == main else -1)
+        name = "the joint likelihood" if test.target == JOINT else label_of(test.target)
+        found["better" if gain > 0 else "worse"].append(name)
+    parts = [f"{way} for {', '.join(names)}" for way, names in found.items() if names]
+    if not parts:
+        return f"There was no detectable difference between the methods {main} and {other}."
+    rest = (
+        "; otherwise there was no detectable difference"
+        if sum(map(len, found.values())) < len(pair)
+        else ""
+    )
+    return f"Method {main} was {' and '.join(parts)} than {other}{rest}."
+
+
+def training_text(exams: Exams, methods: Sequence[Method], results: Sequence[Result]) -> str:
+    """Describes the settings that were really used."""
+    recipe, settings = exams.recipe, exams.settings
+    text = [f"Images were resized to {recipe.size} × {recipe.size} pixels."]
+    if recipe.probe:
+        text.append(
+            "Ridge regression was fitted to frozen, pretrained features of "
+            f"{' and '.join(recipe.probe.backbones)}"
+            f"{', with left eyes mirrored' * exams.layout.eyes}. Its penalty was "
+            "chosen by leaving out "
+            "one learning patient at a time; under the copula it allowed for correlated errors "
+            "within an exam wherever that lowered the left-out error."
+        )
+    if (tuning := recipe.tuning) and tuning.warm_up:
+        network = tuning.architecture
+        text.append(
+            f"A {network.backbones[0]} network"
+            f"{' with per-view adapters' * network.adapters} was trained from "
+            f"random weights with Adam, in batches of {tuning.batch} exams: a warm-up of "
+            f"{_stage(tuning.warm_up)} "
+            f"under squared error and cross-entropy, then {_stage(tuning.main)} under "
+            "each method's loss. "
+            "A quarter of the learning patients chose each stage's best epoch."
+        )
+    elif tuning:
+        trained = [result for result in results if result.method not in ("mean", "covariates")]
+        dropped = sum(not result.curves for result in trained)
+        text.append(
+            f"A pretrained {tuning.architecture.backbones[0]} was also fine-tuned at "
+            f"{tuning.architecture.size} "
+            f"pixels with AdamW and augmentation for {_stage(tuning.main)}, once for each of "
+            f"{tuning.folds} inner folds."
+            + f" It was clearly worse than the ridge regression, and left out, in {dropped} of "
+            f"{len(trained)} fits." * bool(dropped)
+        )
+    if recipe.fused:
+        sources = [
+            "the outputs for its own image",
+            *["those for the exam's other images"] * (len(exams.layout.views) > 1),
+            *settings.covariates,
+        ]
+        text.append(
+            f"Each prediction was a regression on {', '.join(sources)}, fitted on "
+            "held-out learning patients."
+        )
+    text.append(
+        "Intervals and risks came from a Gaussian copula fitted on held-out learning patients."
+    )
+    text.append("The methods were: " + "; ".join(f"{m.name} ({m.summary})" for m in methods) + ".")
+    return " ".join([*text, f"The recipe was {settings.recipe} and the seed {settings.seed}."])
+
+
+def cross_validation_text(exams: Exams, folds: int, repeats: int, training: str) -> str:
+    repeated = f", repeated {repeats} times" * (repeats > 1)
+    stratified = " and stratified on the rarest binary outcome" * any(
+        t.binary for t in exams.layout.reported
+    )
+    return (
+        f"Accuracy was estimated by {folds}-fold cross-validation{repeated}. Folds were drawn by "
+        f"patient{stratified}; all methods shared them, with the same seeds and training budget. "
+        f"{training} Methods were compared by the corrected resampled t-test (Nadeau and Bengio "
+        "2003) with Holm's adjustment."
+    )
+
+
+def statistics_text(layout: Layout) -> str:
+    derived = layout.cutoff is not None and any(t.name == HIGH_MYOPIA for t in layout.reported)
+    versions = library_versions()
+    return (f"High myopia was an SE of {layout.cutoff:g} D or below. " if derived else "") + (
+        "Thresholds maximised Youden's index on the calibration patients. The 95% confidence "
+        f"intervals came from {DRAWS:,} bootstrap samples of patients, with the fitted models held "
+        f"fixed. The software was Binocula {versions['binocula']} with PyTorch {versions['torch']}."
+    )
+
+
+def _stage(stage: Stage) -> str:
+    text = f"{stage.epochs} epochs at a learning rate of {stage.rate:g}"
+    if stage.period is None:
+        return f"{text} (one cycle)"
+    return text + f" (times {stage.drop:g} every {stage.period:.3g} epochs)" * (
+        stage.period < stage.epochs
+    )

@@ -1,0 +1,134 @@
+"""Held-out predictions, and all else that a report is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from binocula.data.cohort import Cohort
+from binocula.data.problems import Problem
+from binocula.model.calibration import Readings
+from binocula.model.description import Description
+from binocula.model.forecast import Question, forecast, log_likelihood
+from binocula.model.prediction import identified
+from binocula.outcomes import Record
+from binocula.training.exams import Exams, Indices
+from binocula.training.fitting import Fitted
+from binocula.training.loop import Curve
+
+
+class Mistake(Record):
+    """One of the worst errors, with its heat map as a data URI."""
+
+    target: str
+    size: float
+    caption: str
+    picture: str
+
+
+class Result(Record):
+    """One method's predictions for one set of test patients.
+
+    `rows` are positions in the cohort, `first` marks each exam's first row, and
+    `log_likelihood` has a value for each exam.
+    """
+
+    method: str
+    repeat: int = 1
+    fold: int = 1
+    rows: list[int]
+    first: list[bool]
+    columns: dict[str, list[float]]
+    log_likelihood: list[float]
+    thresholds: dict[str, float]
+    correlation: list[list[float]]
+    loss_correlation: list[list[float]] | None = None
+    curves: list[Curve] = []  # noqa: RUF012
+    backbones: list[str]
+    mistakes: list[Mistake] = []  # noqa: RUF012
+
+
+def evaluate(
+    method: str,
+    description: Description,
+    readings: Readings,
+    cohort: Cohort,
+    slots: NDArray[np.int64],
+) -> Result:
+    """`slots` are the cohort's rows behind the `readings`."""
+    calibration, layout, mask = description.calibration, description.layout, readings.mask.numpy()
+    columns = forecast(calibration, readings, layout, Question())
+    labels = torch.from_numpy(cohort.outcomes(np.where(mask, slots, -1)))
+    return Result(
+        method=method,
+        rows=slots[mask].tolist(),
+        first=(mask.cumsum(1) == 1)[mask].tolist(),
+        columns={name: values[mask].tolist() for name, values in columns.items()},
+        log_likelihood=log_likelihood(calibration, readings, layout, labels).tolist(),
+        thresholds=description.thresholds,
+        correlation=calibration.errors[0].correlation,
+        backbones=[b for learner in description.learners for b in learner.architecture.backbones],
+    )
+
+
+def evaluate_fitted(method: str, fitted: Fitted, exams: Exams, test: Indices) -> Result:
+    result = evaluate(
+        method, fitted.description, fitted.readings[test], exams.cohort, exams.slots[test]
+    )
+    training = {
+        "curves": [curve for trained in fitted.trained for curve in trained.curves],
+        "loss_correlation": fitted.trained[-1].correlation if fitted.trained else None,
+    }
+    return result.model_copy(update=training)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`used` are the cohort's rows that took part, and `main` is the method to feature."""
+
+    title: str
+    cohort: Cohort
+    used: NDArray[np.int64]
+    problems: Sequence[Problem]
+    results: Sequence[Result]
+    main: str
+    methods_text: str
+    groups: dict[str, NDArray[np.str_]]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(result.method for result in self.results))
+
+    @property
+    def folds(self) -> int:
+        return max(result.fold for result in self.results)
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """Every prediction, with `NAME_threshold` and `NAME_truth` (NaN if it does not count)."""
+        frames = []
+        for result in self.results:
+            keys = {"method": result.method, "repeat": result.repeat, "fold": result.fold}
+            thresholds = {f"{name}_threshold": value for name, value in result.thresholds.items()}
+            likelihood = np.full(len(result.rows), np.nan)
+            likelihood[result.first] = result.log_likelihood
+            own = {"_row": result.rows, "_first": result.first, "_log_likelihood": likelihood}
+            frames.append(pd.DataFrame(keys | own | result.columns | thresholds))
+        cases = pd.concat(frames, ignore_index=True)
+        for target in self.cohort.layout.reported:
+            truth = self.cohort.label(target.name)[cases["_row"]]
+            if not target.per_view:  # a patient's outcome counts once an exam
+                truth = pd.Series(truth).groupby(cases["_first"].cumsum()).transform("first")
+                truth = truth.where(cases["_first"]).to_numpy()
+            cases[f"{target.name}_truth"] = truth
+        return cases
+
+    def predictions(self) -> pd.DataFrame:
+        keys = ["method", "repeat", "fold"]
+        values = self.cases[list(self.results[0].columns)].assign(status="ok")
+        table = identified(self.cohort, self.cases["_row"].to_numpy(), values)
+        return pd.concat([self.cases[keys], table], axis=1)

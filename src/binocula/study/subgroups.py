@@ -1,0 +1,44 @@
+"""Subgroups of a cohort's rows, from other columns of its sheets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from binocula.data.cohort import Cohort
+from binocula.data.labels import number_parser, parse_cells
+from binocula.data.numbers import is_missing
+from binocula.errors import BinoculaError
+from binocula.settings import split_names
+
+MIN_PATIENTS = 5
+_MAX_GROUPS = 30
+
+
+def subgroups(cohort: Cohort, by: str | Sequence[str]) -> dict[str, NDArray[np.str_]]:
+    """Each row's group under each name. A numeric column with many values is cut in thirds.
+
+    Groups of under five patients are pooled, so that no name in a report points to a person.
+    """
+    groups = {}
+    for name in split_names(by):
+        cells = cohort.column(name)
+        values, causes = parse_cells(cells, number_parser(cells))
+        labels = cells.map(lambda cell: "missing" if is_missing(cell) else cell)
+        if not causes and values.nunique() > _MAX_GROUPS:
+            ends = values.groupby(pd.qcut(values, 3, labels=False, duplicates="drop"))
+            text = (
+                ends.transform("min").map("{:g}".format)
+                + " to "
+                + ends.transform("max").map("{:g}".format)
+            )
+            labels = text.where(values.notna(), "missing")
+        counts = cohort.rows["patient"].groupby(labels).transform("nunique")
+        labels = labels.where(counts >= MIN_PATIENTS, "other")
+        if labels.nunique() > _MAX_GROUPS:
+            raise BinoculaError(
+                f"--by {name}: it makes {labels.nunique()} groups; the limit is {_MAX_GROUPS}."
+            )
+        groups[name] = labels.to_numpy(str)
+    return groups
