@@ -28,6 +28,8 @@ _COMMANDS: list[Callable[..., None]] = [
     studies.cv,
     studies.validate,
     data.simulate,
+    models.serve,
+    models.export,
     data.cache,
 ]
 for order, command in enumerate(_COMMANDS):

@@ -66,3 +66,32 @@ def predict(
         print(f"  {count} {status}", file=sys.stderr)
     if len(refusals) == len(table):
         sys.exit(1)
+
+
+def serve(
+    model: o.ModelFolder, *, host: str = "127.0.0.1", port: int = 8000, device: o.Device = None
+) -> None:
+    """Open the screening page for a model.
+
+    Parameters
+    ----------
+    host:
+        The address to listen on. Any but this machine's own needs the token that is printed.
+    """
+    from binocula.app import server
+
+    server.serve(binocula.load(model, device), host, port)
+
+
+def export(
+    model: o.ModelFolder, *, out: Path, level: float = 0.9, overwrite: o.Overwrite = False
+) -> None:
+    """Write a model as one ONNX file.
+
+    Parameters
+    ----------
+    level:
+        The coverage of the intervals.
+    """
+    binocula.load(model, "cpu").export(out, level, overwrite)
+    print(f"Wrote {out}")

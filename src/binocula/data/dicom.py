@@ -1,5 +1,6 @@
 """Ophthalmic photographs in DICOM files."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
@@ -30,9 +31,16 @@ def read_header(file: BinaryIO) -> "Dataset":
     return header
 
 
-def identity(header: "Dataset") -> Identity:
-    eye = {"R": "OD", "L": "OS"}.get(_laterality(header), "")
-    return Identity(str(header.get("PatientID") or ""), eye, str(header.get("StudyDate") or ""))
+def file_identity(file: BinaryIO) -> Identity:
+    """Whose eye a file's tags say it is. A damaged file is reported when its pixels are read."""
+    with suppress(Exception):
+        if is_dicom(file):
+            header = read_header(file)
+            eye = {"R": "OD", "L": "OS"}.get(_laterality(header), "")
+            return Identity(
+                str(header.get("PatientID") or ""), eye, str(header.get("StudyDate") or "")
+            )
+    return Identity()
 
 
 def check_photograph(header: "Dataset") -> None:

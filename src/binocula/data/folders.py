@@ -41,10 +41,8 @@ class Finder:
         named = match_pattern(self._pattern, path) if self._pattern else parse_file_name(name)
         tagged = Identity()
         if not path.lower().endswith(IMAGE_SUFFIXES):
-            # A file that cannot be read is reported when its pixels are.
-            with suppress(Exception), open(path, "rb") as file:
-                if dicom.is_dicom(file):
-                    tagged = dicom.identity(dicom.read_header(file))
+            with suppress(OSError, ValueError), open(path, "rb") as file:
+                tagged = dicom.file_identity(file)
         return ImageFile(path, name, named, tagged)
 
     def scan(self, folder: Path) -> list[ImageFile]:

@@ -67,7 +67,7 @@ class LabelReader:
     def _quantity(self, name: str) -> pd.Series:
         if name == AL:
             self.table.require(AL)
-            return self._parse(AL, _within(partial(numbers.parse_number, unit="mm"), AL))
+            return self._parse(AL, _QUANTITY_PARSERS[AL])
         if "sphere" not in self.table:
             self.table.require(SE)
         values = pd.Series(np.nan, self.values.index)
@@ -77,7 +77,7 @@ class LabelReader:
             if "sphere" in ranks and (ranks.get(SE, 3) >= 3 or ranks["sphere"] == 0):
                 values[rows] = self._from_sphere(number, rows)
             elif ranks:
-                values[rows] = self._parse(SE, _within(numbers.parse_refraction, SE), rows)
+                values[rows] = self._parse(SE, _QUANTITY_PARSERS[SE], rows)
         return values
 
     def _from_sphere(self, number: int, rows: pd.Series) -> pd.Series:
@@ -87,7 +87,7 @@ class LabelReader:
                 f"{part.label} has a sphere but no cylinder. Name it with --column "
                 "cylinder=HEADER, or use --column se=HEADER if the sphere is already the SE."
             )
-        sphere = self._parse("sphere", _within(numbers.parse_refraction, SE), rows)
+        sphere = self._parse("sphere", _QUANTITY_PARSERS[SE], rows)
         values = sphere + self._parse("cylinder", numbers.parse_cylinder, rows) / 2
         quantity = QUANTITIES[SE]
         for index in values.index[(values < quantity.low) | (values > quantity.high)]:
@@ -115,8 +115,7 @@ class LabelReader:
             return
         length = self.values.get(AL)
         if length is None:
-            parser = _within(partial(numbers.parse_number, unit="mm"), AL)
-            length = parse_cells(self.table.cells[AL], parser)[0]
+            length = parse_cells(self.table.cells[AL], _QUANTITY_PARSERS[AL])[0]
         both = pd.DataFrame({SE: self.values[SE], AL: length}).dropna()
         if len(both) < 4 or both.nunique().min() < 2:
             return
@@ -170,6 +169,21 @@ def _within(parser: Parser, name: str) -> Parser:
         return value
 
     return checked
+
+
+_QUANTITY_PARSERS = {
+    SE: _within(numbers.parse_refraction, SE),
+    AL: _within(partial(numbers.parse_number, unit="mm"), AL),
+}
+
+
+def cell_parser(target: Target) -> Parser:
+    """For a value typed on its own, outside any column."""
+    return (
+        numbers.parse_flag
+        if target.binary
+        else _QUANTITY_PARSERS.get(target.name, numbers.parse_number)
+    )
 
 
 def _looks_binary(cells: pd.Series) -> bool:

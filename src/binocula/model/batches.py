@@ -1,7 +1,7 @@
 """Exams as batches of images, ordered by view, and back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ class Batch:
 
     images: Tensor
     mask: Tensor
+    maps: dict[Network, list[list[Tensor]]] = field(default_factory=dict)
 
     @property
     def counts(self) -> list[int]:
@@ -24,11 +25,20 @@ class Batch:
         return by_slot(function(self.images, self.counts), self.mask)
 
     def outputs(self, learners: Sequence[Sequence[Network]]) -> Tensor:
-        """(exams, views, learners * targets), each learner's networks averaged."""
-        means = [
-            torch.stack([self.run(network) for network in group]).mean(0) for group in learners
-        ]
-        return torch.cat(means, dim=2)
+        """(exams, views, learners * targets). The feature maps stay in `maps`, for heat maps."""
+        return by_slot(learner_outputs(learners, self.images, self.counts, self.maps), self.mask)
+
+
+def learner_outputs(
+    learners: Sequence[Sequence[Network]],
+    images: Tensor,
+    counts: Sequence[int],
+    maps: dict[Network, list[list[Tensor]]],
+) -> Tensor:
+    """(images, learners * targets), each learner's networks averaged. Fills `maps`."""
+    maps.update({network: network.maps(images, counts) for group in learners for network in group})
+    groups = [[network(images, counts, maps[network]) for network in group] for group in learners]
+    return torch.cat([torch.stack(group).mean(0) for group in groups], dim=1)
 
 
 def by_slot(values: Tensor, mask: Tensor) -> Tensor:

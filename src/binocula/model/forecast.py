@@ -33,14 +33,27 @@ class Question:
             raise BinoculaError(f"--cutoff is an SE such as -6 or -8, not {self.cutoff:g}.")
 
 
-def column_names(layout: Layout) -> list[str]:
+def marginal_risks(means: Tensor, scales: Tensor, layout: Layout) -> dict[str, Tensor]:
+    """Each binary target's risk (exams, views) with nothing given, in elementary operations."""
+    risks = {}
+    for target, columns in zip(layout.targets, layout.columns.T.tolist(), strict=True):
+        if target.binary:
+            risks[target.name] = means[:, columns].sigmoid()
+        elif target.name == SE and layout.cutoff is not None:
+            risks[HIGH_MYOPIA] = (1 + ((layout.cutoff - means) / scales / 2**0.5).erf())[
+                :, columns
+            ] / 2
+    return risks
+
+
+def column_names(layout: Layout, either_eye: bool = True) -> list[str]:
     names = []
     for target in layout.reported:
         names += [
             target.name + end for end in (["_prob"] if target.binary else ["", "_low", "_high"])
         ]
     either = [t.name for t in layout.reported if t.binary and t.per_view and layout.eyes]
-    return names + [f"{name}_either_eye" for name in either]
+    return names + [f"{name}_either_eye" for name in either if either_eye]
 
 
 def forecast(

@@ -11,6 +11,8 @@ from binocula.model.quality import MEASURES, SKETCH
 from binocula.outcomes import Record
 
 _TAIL = 0.005
+_OUTLINE_NOISE = 0.03
+_GREY = 0.02
 _MIN_IMAGES = 20
 _SIDE_ACCURACY = 0.9
 
@@ -29,15 +31,19 @@ class Rule:
     reason: str
 
 
+_JUDGED = (*MEASURES, "field excess", "field shortfall")
+_SHAPE = "its field is shaped unlike the training images'"
+_UNLIKE = "its colours are unlike the training images'"
 RULES = (
-    Rule("contrast", -1, 0.3, 1.0, "it is nearly blank"),
-    Rule("grain", 1, 0.03, 0.2, "it looks like noise or print"),
+    Rule("contrast", -1, 0.5, 1.0, "it is nearly blank"),
+    Rule("grain", 1, 0.3, 0.7, "it is far grainier than the training images, like noise or print"),
     Rule("brightness", 1, 0.05, 0.2, "it is far brighter than the training images"),
-    Rule("colour", -1, 0.03, 0.08, "it is grey, and the training images were in colour"),
-    Rule("colour", 1, 0.2, 0.5, "its colours are unlike the training images'"),
-    Rule("blue", 1, 0.02, 0.05, "its colours are unlike the training images'"),
-    Rule("sharpness", -1, 0.05, 0.15, "it is blurred"),
-    Rule("layout", 1, 0.1, 0.4, "it does not look like the training images"),
+    Rule("colour", -1, 0.1, 0.3, _UNLIKE),
+    Rule("colour", 1, 0.2, 0.5, _UNLIKE),
+    Rule("blue", 1, 0.02, 0.05, _UNLIKE),
+    Rule("grain", -1, 0.25, 0.5, "it is blurred"),
+    Rule("field excess", 1, 0.3, 0.5, _SHAPE),
+    Rule("field shortfall", 1, 0.3, 0.5, _SHAPE),
 )
 
 
@@ -48,14 +54,14 @@ class Verdict:
 
 
 class Guard(Record):
-    """The usual range and spread of each measure, and the average layout of light and dark.
+    """The usual range and spread of each measure, and the average outline of the lit field.
 
     `side` scores a sketch above 0 for a right eye; it is empty if training could not tell.
     """
 
     ranges: dict[str, tuple[float, float, float]]
-    layout_mean: list[float]
-    layout_scale: list[float]
+    outline_mean: list[float]
+    outline_scale: list[float]
     side: list[float]
 
     @classmethod
@@ -63,36 +69,38 @@ class Guard(Record):
         """From the measures and sketches of the slots in `mask` (exams, views)."""
         measures, sketches = measures[mask], sketches[mask]
         left = mask.nonzero()[:, 1] == 1 if eyes else None
-        flat = (sketches if left is None else torch.cat([sketches, sketches.flip(2)])).flatten(1)
-        mean, scale = flat.mean(0), flat.std(0) + 0.2 * flat.std(0).mean() + 1e-6
-        values = torch.cat([measures, _distance(sketches, mean, scale)[:, None]], dim=1)
+        outlines = sketches[:, 0]
+        flat = (outlines if left is None else torch.cat([outlines, outlines.flip(2)])).flatten(1)
+        mean, scale = flat.mean(0), flat.std(0) + _OUTLINE_NOISE
+        values = torch.cat([measures, _distance(sketches, mean, scale)], dim=1)
         ends = values.quantile(torch.tensor([_TAIL, 1 - _TAIL, 0.25, 0.75]), dim=0)
         ends = torch.stack([ends[0], ends[1], (ends[3] - ends[2]) / 1.35], dim=1)
         return cls(
-            ranges=dict(zip((*MEASURES, "layout"), ends.tolist(), strict=True)),
-            layout_mean=mean.tolist(),
-            layout_scale=scale.tolist(),
+            ranges=dict(zip(_JUDGED, ends.tolist(), strict=True)),
+            outline_mean=mean.tolist(),
+            outline_scale=scale.tolist(),
             side=[] if left is None else _side_weights(sketches, left),
         )
 
     def judge(self, measures: Tensor, sketches: Tensor) -> list[Verdict]:
         distance = _distance(
-            sketches, torch.tensor(self.layout_mean), torch.tensor(self.layout_scale)
+            sketches, torch.tensor(self.outline_mean), torch.tensor(self.outline_scale)
         )
         verdicts = []
-        for row in torch.cat([measures, distance[:, None]], dim=1).tolist():
-            values = dict(zip((*MEASURES, "layout"), row, strict=True))
+        for row in torch.cat([measures, distance], dim=1).tolist():
+            values = dict(zip(_JUDGED, row, strict=True))
             refusals, warnings = [], []
             for rule in RULES:
                 low, high, spread = self.ranges[rule.measure]
                 value = values[rule.measure]
                 excess = value - high if rule.side > 0 else low - value
-                grey = rule.measure == "colour" and value < 0.02 and low > 0.1
-                if excess > rule.refuse + spread or grey:
+                if rule.measure == "colour" and value < _GREY < low / 5:
+                    refusals.append("it is grey, and the training images were in colour")
+                elif excess > rule.refuse + spread:
                     refusals.append(rule.reason)
                 elif excess > rule.slack + spread / 2:
-                    warnings.append(f"unusual {rule.measure}")
-            verdicts.append(Verdict(next(iter(refusals), ""), ", ".join(dict.fromkeys(warnings))))
+                    warnings.append(f"close to being refused because {rule.reason}")
+            verdicts.append(Verdict(next(iter(refusals), ""), next(iter(warnings), "")))
         return verdicts
 
     def sides(self, sketches: Tensor) -> Tensor:
@@ -101,14 +109,14 @@ class Guard(Record):
 
 
 def _distance(sketches: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    return (((sketches.flatten(1) - mean) / scale).square().mean(1) + 1e-3).log() / 2
+    """(n, 2): how much is lit that is usually dark, and how much is dark that is usually lit."""
+    departure = (sketches[:, 0].flatten(1) - mean) / scale
+    return (torch.stack([departure, -departure], dim=1).relu().square().mean(2) + 0.05).log() / 2
 
 
 def _asymmetry(sketches: Tensor) -> Tensor:
-    """Local highlights, such as the disc, on the right less those on the left."""
-    maps = sketches[:, None]
-    local = maps - functional.avg_pool2d(maps, 3, 1, 1, count_include_pad=False)
-    difference = (local - local.flip(3))[..., SKETCH // 2 :].flatten(1)
+    """Detail on the right less that on the left: the disc and its vessels are on the nasal side."""
+    difference = (sketches[:, 1] - sketches[:, 1].flip(2))[..., SKETCH // 2 :].flatten(1)
     return functional.normalize(difference, dim=1)
 
 

@@ -48,7 +48,7 @@ def heat_maps(
 
 def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tensor:
     with torch.no_grad():
-        maps = network.maps(batch.images, batch.counts)
+        maps = batch.maps.get(network) or network.maps(batch.images, batch.counts)
     with torch.enable_grad():
         leaves = [stage.requires_grad_() for stages in maps for stage in stages]
         outputs = (network.head(network.pool(maps)) @ mixing.T).sum(0)

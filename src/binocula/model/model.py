@@ -13,8 +13,9 @@ from binocula.data.cohort import Cohort
 from binocula.data.headers import field_of
 from binocula.data.reader import Sources, read_inputs
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder, write_text, writing_folder
+from binocula.files import PathLike, claim_file, claim_folder, write_text, writing_folder
 from binocula.model.description import Description
+from binocula.model.export import export_onnx
 from binocula.model.forecast import Question
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.prediction import Watcher, prediction_table, survey
@@ -71,7 +72,7 @@ class Model:
         """
         description, question = self.description, Question(level, cutoff)
         question.check(description.layout)
-        names = [self._target_name(name) for name in split_names(given)]
+        names = [self.target_name(name) for name in split_names(given)]
         if isinstance(inputs, Cohort):
             cohort = self.aligned(inputs, names)
         else:
@@ -93,6 +94,10 @@ class Model:
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Writes the model's folder, whole or not at all."""
         return write_model(path, self.description, self.networks, self.report, overwrite)
+
+    def export(self, path: PathLike, level: float = 0.9, overwrite: bool = False) -> None:
+        """Writes one ONNX file, from prepared images to calibrated predictions."""
+        export_onnx(self.description, self.networks, claim_file(path, overwrite), level)
 
     def aligned(self, cohort: Cohort, needed: Sequence[str]) -> Cohort:
         """The cohort under this model's layout. It must hold the `needed` targets."""
@@ -135,7 +140,7 @@ class Model:
                 cohort.rows["image"].tolist(),
             )
 
-    def _target_name(self, name: str) -> str:
+    def target_name(self, name: str) -> str:
         names = {field_of(known): known for known in self.description.layout.names}
         if field_of(name) not in names:
             raise BinoculaError(

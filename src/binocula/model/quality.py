@@ -23,17 +23,19 @@ def measure(images: Tensor) -> Tensor:
         colour.mean((1, 2)) / (level + 0.01),
         tones[:, 2] / (tones.sum(1) + 1e-3),
         ((fine + 1e-4) / (coarse + 1e-3)).log(),
-        fine / (contrast + 1e-3),
+        ((fine + 1e-4) / (contrast + 1e-3)).log(),
     ]
     return torch.stack(values, dim=1)
 
 
 def sketch(images: Tensor) -> Tensor:
-    """The layout of light and dark, (n, SKETCH, SKETCH), with mean 0 and length 1."""
-    small = functional.interpolate(luminance(images), SKETCH, mode="area")[:, 0].sqrt()
-    small = small - small.mean((1, 2), keepdim=True)
-    result: Tensor = small / (small.norm(dim=(1, 2), keepdim=True) + 1e-6)
-    return result
+    """(n, 2, SKETCH, SKETCH): the outline of the lit field, and where it has detail."""
+    grey = functional.interpolate(luminance(images), 56, mode="area")
+    grey = grey / (grey.mean((1, 2, 3), keepdim=True) + 1e-3)
+    lit = (4 * grey).clamp(max=1)
+    inside = -functional.max_pool2d(-lit, 5, 1, 2)
+    detail = (grey - functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
+    return functional.interpolate(torch.cat([lit, detail * inside**4], dim=1), SKETCH, mode="area")
 
 
 def luminance(images: Tensor) -> Tensor:

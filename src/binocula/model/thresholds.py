@@ -1,29 +1,25 @@
 """The risk above which a binary target is called positive."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from binocula.copula.normal import cdf
 from binocula.model.calibration import Calibration, Readings
-from binocula.outcomes import HIGH_MYOPIA, SE, Layout
+from binocula.model.forecast import marginal_risks
+from binocula.outcomes import SE, Layout
 
 
 def choose_thresholds(
     calibration: Calibration, readings: Readings, means: Tensor, labels: Tensor, layout: Layout
 ) -> dict[str, float]:
     """The best Youden index on the calibration patients, whose held-out outputs are `means`."""
-    scales = calibration.marginals(readings, layout)[1]
-    thresholds = {}
-    for target, columns in zip(layout.targets, layout.columns.T, strict=True):
-        seen = readings.mask & labels[:, columns].isfinite()
-        mean, scale, label = (values[:, columns][seen] for values in (means, scales, labels))
-        if target.binary:
-            thresholds[target.name] = _youden(torch.sigmoid(mean).numpy(), label.numpy() == 1)
-        elif target.name == SE and layout.cutoff is not None:
-            risks = cdf((layout.cutoff - mean) / scale).numpy()
-            thresholds[HIGH_MYOPIA] = _youden(risks, label.numpy() <= layout.cutoff)
+    thresholds, scales = {}, calibration.marginals(readings, layout)[1]
+    for name, risks in marginal_risks(means, scales, layout).items():
+        source = name if name in layout.names else SE
+        label = labels[:, layout.columns[:, layout.names.index(source)]]
+        seen = readings.mask & label.isfinite()
+        positive = label == 1 if source == name else label <= (layout.cutoff or 0)
+        thresholds[name] = _youden(risks[seen].numpy(), positive[seen].numpy())
     return thresholds
 
 

@@ -110,8 +110,11 @@ class Network(nn.Module):
     def features(self, images: Tensor, counts: Sequence[int]) -> Tensor:
         return self.pool(self.maps(images, counts))
 
-    def forward(self, images: Tensor, counts: Sequence[int]) -> Tensor:
-        outputs: Tensor = self.head(self.features(images, counts))
+    def forward(
+        self, images: Tensor, counts: Sequence[int], maps: list[list[Tensor]] | None = None
+    ) -> Tensor:
+        """`maps` are the images' feature maps, if they are at hand."""
+        outputs: Tensor = self.head(self.pool(maps or self.maps(images, counts)))
         if self.flips and not self.training:
             return (outputs + self.head(self.features(images.flip(2), counts))) / 2
         return outputs

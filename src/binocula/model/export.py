@@ -1,0 +1,105 @@
+"""One ONNX file, from prepared images to calibrated predictions."""
+
+import json
+import logging
+import warnings
+from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import NormalDist
+
+import torch
+from torch import Tensor, nn
+
+from binocula.errors import BinoculaError
+from binocula.files import writing_file
+from binocula.model.batches import learner_outputs
+from binocula.model.calibration import Readings
+from binocula.model.card import model_card
+from binocula.model.description import Description
+from binocula.model.forecast import Question, column_names, marginal_risks
+from binocula.model.quality import DIFFICULTY, measure
+from binocula.model.storage import Networks
+from binocula.networks.network import as_input
+
+_INPUTS = (
+    "images: uint8 (exams, views, size, size, 3), RGB, not mirrored or normalised. mask: bool "
+    "(exams, views), false where there is no image. covariates, if the model has any: float32 "
+    "(exams, views, columns), NaN where missing; a number as (value - mean) / sd, and a category "
+    "as one column a level, 1 or 0 minus the level's share. Each output is (exams, views). The "
+    "file does not refuse unsuitable images."
+)
+
+
+class _Graph(nn.Module):
+    """The model's forward path with fixed shapes: absent images are computed and then masked."""
+
+    def __init__(self, description: Description, networks: Networks, level: float) -> None:
+        super().__init__()
+        self.description, self.reach = description, NormalDist().inv_cdf((1 + level) / 2)
+        self.groups = deepcopy(networks)
+        self.registered = nn.ModuleList(map(nn.ModuleList, self.groups))
+
+    def forward(
+        self, images: Tensor, mask: Tensor, covariates: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        layout, (exams, views) = self.description.layout, mask.shape
+        inputs = as_input(images.transpose(0, 1).flatten(0, 1))
+        outputs = learner_outputs(self.groups, inputs, [exams] * views, {})
+        slots = [
+            v.unflatten(0, (views, exams)).transpose(0, 1)
+            for v in (outputs, measure(inputs)[:, DIFFICULTY])
+        ]
+        known = slots[0][..., :0] if covariates is None else covariates
+        means, scales, _ = self.description.calibration.marginals(
+            Readings(slots[0], mask, known, slots[1]), layout
+        )
+        found = {
+            f"{name}_prob": risk for name, risk in marginal_risks(means, scales, layout).items()
+        }
+        for target, columns in zip(layout.targets, layout.columns.T.tolist(), strict=True):
+            for end, side in (("", 0), ("_low", -1), ("_high", 1)):
+                found[target.name + end] = (means + side * self.reach * scales)[:, columns]
+        return tuple(found[name] for name in column_names(layout, either_eye=False))
+
+
+def export_onnx(description: Description, networks: Networks, path: Path, level: float) -> None:
+    if not find_spec("onnxscript"):
+        raise BinoculaError(
+            'Export needs the onnx extra. In the checkout, run: pip install ".[onnx]"'
+        )
+    layout, size = description.layout, description.size
+    Question(level).check(layout)
+    slots, width = (3, len(layout.views)), sum(c.width for c in description.covariates)
+    example = {
+        "images": torch.zeros(*slots, size, size, 3, dtype=torch.uint8),
+        "mask": torch.ones(slots, dtype=torch.bool),
+        **({"covariates": torch.zeros(*slots, width)} if width else {}),
+    }
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Graph(description, networks, level).cpu().eval(),
+            tuple(example.values()),
+            input_names=list(example),
+            output_names=column_names(layout, either_eye=False),
+            dynamic_shapes=[{0: "exams"}] * len(example),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    # The exporter notes each node's source file, and so the paths of this machine.
+    graph = program.model.graph
+    for item in (program.model, graph, *graph.all_nodes(), *graph.inputs, *graph.outputs):
+        item.metadata_props.clear()
+    program.model.metadata_props.update(
+        preprocessing=description.preprocessing,
+        inputs=_INPUTS,
+        size=str(size),
+        level=str(level),
+        layout=layout.model_dump_json(),
+        covariates=json.dumps([covariate.model_dump() for covariate in description.covariates]),
+        card=model_card(description),
+    )
+    with writing_file(path) as draft:
+        draft.write_bytes(program.model_proto.SerializeToString())

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import binocula
+from binocula.data.images import prepare
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.mark.parametrize("recipe", ["quick", "oucopula"])
+def test_the_exported_model_agrees_with_predict(sheet, quick, edited, tmp_path, recipe):
+    import onnxruntime
+
+    options = (
+        quick | {"covariates": "age"}
+        if recipe == "quick"
+        else {"recipe": recipe, "size": 32, "epochs": 1}
+    )
+    model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, **options)
+    model.export(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert "bilinear" in metadata["preprocessing"]
+    assert (
+        str(Path(binocula.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
+    )
+
+    size, mask = int(metadata["size"]), np.array([[1, 1], [1, 0], [0, 1], [1, 1]], bool)
+    table = pd.read_csv(edited(lambda t: t[:8].assign(age=t["age"][:6])))
+    images = np.stack([prepare(path, size) for path in table["image"]]).reshape(4, 2, size, size, 3)
+    inputs = {"images": images * mask[..., None, None, None], "mask": mask}
+    for age in model.description.covariates:
+        inputs["covariates"] = (
+            ((table["age"] - age.mean) / age.sd).to_numpy("float32").reshape(4, 2, 1)
+        )
+    expected = model.predict(edited(lambda _: table[mask.ravel()]))
+    names = [output.name for output in session.get_outputs()]
+    assert names == ["se", "se_low", "se_high", "long_prob", "high_myopia_prob"]
+    np.testing.assert_allclose(
+        np.stack(session.run(None, inputs), -1)[mask], expected[names], atol=1e-3
+    )
+    assert session.run(None, {name: values[:1] for name, values in inputs.items()})[0].shape == (
+        1,
+        2,
+    )
