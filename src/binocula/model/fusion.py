@@ -96,7 +96,9 @@ class Fusion(Record):
         for situation, slots, used in [*plans, (ABSENT, company, source != 0)]:
             for t, target in enumerate(layout.targets):
                 y = labels[..., t][slots]
-                if situation != ALONE and not _enough(y, slot_patients[slots], target.binary):
+                if situation != ALONE and not (
+                    width and _enough(y, slot_patients[slots], target.binary)
+                ):
                     weights[situation, t] = weights[ALONE, t]
                     if situation == ABSENT:  # the other views stand in for the missing one
                         weights[ABSENT, t, : 2 * width] = np.roll(

@@ -26,6 +26,7 @@ class Figures:
         self.cases = evidence.cases[evidence.cases["repeat"] == 1]
         others = [m for m in evidence.methods if m not in (evidence.main, "mean")]
         self.compared = [evidence.main, *others]
+        self.layers = list(zip(self.compared, COLOURS, strict=False))[::-1]  # the main one on top
         self.main = [result for result in evidence.results if result.method == evidence.main]
 
     def __iter__(self) -> Iterator[Plot]:
@@ -112,14 +113,14 @@ class Figures:
         )
 
     def _roc(self, axes: Axes, target: Target) -> None:
-        for method, colour in zip(self.compared, COLOURS, strict=False):
+        for method, colour in self.layers:
             axes.plot(*roc_curve(*self._pairs(target, method))[:2], color=colour, label=method)
         axes.plot([0, 1], [0, 1], **_GUIDE)
         axes.set(title=_titled(target), xlabel="1 − specificity", ylabel="Sensitivity")
         axes.legend(loc="lower right")
 
     def _calibration(self, axes: Axes, target: Target) -> None:
-        for method, colour in zip(self.compared, COLOURS, strict=False):
+        for method, colour in self.layers:
             truth, risk = self._pairs(target, method)
             bins = np.array_split(np.argsort(risk), np.clip(len(risk) // 20, 2, 10))
             points = np.array([(risk[b].mean(), truth[b].mean()) for b in bins])
@@ -131,7 +132,7 @@ class Figures:
     def _decision(self, axes: Axes, target: Target) -> None:
         cuts = np.linspace(0.01, 0.95, 95)
         odds = cuts / (1 - cuts)
-        for method, colour in zip(self.compared, COLOURS, strict=False):
+        for method, colour in self.layers:
             truth, risk = self._pairs(target, method)
             called = risk >= cuts[:, None]
             axes.plot(

@@ -17,6 +17,7 @@ from binocula.files import PathLike, claim_folder, write_text
 from binocula.model.storage import FIGURES, REPORT
 from binocula.study.results import Result
 from binocula.training.exams import Exams
+from binocula.training.recipes import Recipe
 
 FORMAT_VERSION = 1
 MARKER = "study.json"
@@ -61,6 +62,7 @@ def open_ledger(
     """Refuses a folder that was started with other data or settings, unless `overwrite`."""
     settings = {k: v for k, v in asdict(exams.settings).items() if k not in ("device", "weights")}
     identity = {"format_version": FORMAT_VERSION, **design, **settings, "data": _fingerprint(exams)}
+    identity["recipe details"] = TypeAdapter(Recipe).dump_python(exams.recipe, mode="json")
     identity = json.loads(json.dumps(identity))
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -89,7 +91,9 @@ def _check_same(folder: Path, identity: dict[str, Any]) -> None:
             f"{folder / MARKER} is damaged. Start again with --overwrite."
         ) from None
     changes = [
-        "other data" if key == "data" else f"{key} {earlier.get(key)} (now {value})"
+        f"other {key}"
+        if key in ("data", "recipe details")
+        else f"{key} {earlier.get(key)} (now {value})"
         for key, value in identity.items()
         if earlier.get(key) != value
     ]

@@ -64,6 +64,11 @@ def _verdict(main: str, other: str, comparisons: pd.DataFrame) -> str:
     pair = comparisons[
         comparisons["method"].isin([main, other]) & comparisons["reference"].isin([main, other])
     ]
+    if not pair[["low", "high"]].any(axis=None):
+        return (
+            f"There was no detectable difference between the methods {main} and {other}: with "
+            "these settings and data they gave the same predictions."
+        )
     found: dict[str, list[str]] = {"better": [], "worse": []}
     for test in pair[pair["p_holm"] < _SIGNIFICANCE].itertuples():
         gain = test.difference * COMPARED[test.metric] * (1 if test.method == main else -1)

@@ -48,7 +48,6 @@ class Result(Record):
     correlation: list[list[float]]
     loss_correlation: list[list[float]] | None = None
     curves: list[Curve] = []  # noqa: RUF012
-    backbones: list[str]
     mistakes: list[Mistake] = []  # noqa: RUF012
 
 
@@ -71,7 +70,6 @@ def evaluate(
         log_likelihood=log_likelihood(calibration, readings, layout, labels).tolist(),
         thresholds=description.thresholds,
         correlation=calibration.errors[0].correlation,
-        backbones=[b for learner in description.learners for b in learner.architecture.backbones],
     )
 
 

@@ -1,0 +1,163 @@
+"""A saved model's refusals, heat maps and server, on held-out images.
+
+python benchmarks/screening.py refusals MODEL SHEET --others FOLDER_OF_ANOTHER_CAMERA
+python benchmarks/screening.py masking MODEL SHEET
+python benchmarks/screening.py server MODEL SHEET --others FOLDER_OF_FULL_SIZE_JPEGS
+"""
+
+import argparse
+import base64
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from reporting import show
+from wrong_images import wrong_images
+
+import binocula
+from binocula.data.images import prepare
+from binocula.model.batches import Batch
+from binocula.model.heatmaps import heat_maps
+from binocula.networks.network import as_input
+
+
+def refusals(args: argparse.Namespace) -> None:
+    model, labels = binocula.load(args.model), pd.read_csv(args.sheet)
+    good = model.predict(args.sheet)["status"]
+    myopic = labels["se"] <= -8 if "se" in labels else labels["myopia"] == 1
+    statuses = {"good": good, "good, myopic": good[myopic]}
+    with tempfile.TemporaryDirectory() as folder:
+        kinds = []
+        for number, (kind, image) in enumerate(
+            wrong_images([args.sheet.parent / p for p in labels["image"][:40]])
+        ):
+            image.save(Path(folder, f"{number:03}_OD.jpg"), quality=92)
+            kinds.append(kind)
+        statuses |= dict(list(model.predict(folder)["status"].groupby(kinds)))
+    statuses |= {
+        other.name: model.predict(sorted(other.glob("*.jpg"))[:300])["status"]
+        for other in args.others
+    }
+    rows = {
+        name: {
+            "images": len(s),
+            **{kind: s.str.startswith(kind).sum() for kind in ("refused", "warning")},
+        }
+        for name, s in statuses.items()
+    }
+    show("Refusals", pd.DataFrame(rows).T)
+
+
+def masking(args: argparse.Namespace, share: float = 0.15) -> None:
+    """Hides the hottest pixels under the average image, or the same shape moved at random."""
+    model, labels = binocula.load(args.model), pd.read_csv(args.sheet)[:200]
+    size, rng, errors = model.description.size, np.random.default_rng(0), {}
+    pixels = np.stack([prepare(args.sheet.parent / path, size) for path in labels["image"]])
+    exams = as_input(torch.tensor(pixels)).unflatten(0, (-1, 2))
+    both = torch.ones(1, 2, dtype=torch.bool)
+    heat = torch.cat(
+        [heat_maps(model.description, model.networks, Batch(exam, both)) for exam in exams]
+    ).flatten(0, 1)
+    average = np.tile(pixels.reshape(-1, 2, size, size, 3).mean(0), (len(exams), 1, 1, 1)).astype(
+        np.uint8
+    )
+    for t, name in enumerate(model.description.layout.names):
+        hot = (heat[:, t] > heat[:, t].flatten(1).quantile(1 - share, dim=1)[:, None, None]).numpy()
+        moved = np.stack([np.roll(mask, rng.integers(size, size=2), (0, 1)) for mask in hot])
+        for kind, masks in {
+            "nothing": np.zeros_like(hot),
+            "at random": moved,
+            "the hottest": hot,
+        }.items():
+            with tempfile.TemporaryDirectory() as folder:
+                for row, image in enumerate(np.where(masks[..., None], average, pixels)):
+                    Image.fromarray(image).save(
+                        Path(folder, f"{row // 2:03}_{labels['eye'][row]}.png")
+                    )
+                found = model.predict(folder, accept_unfamiliar=True)
+            errors.setdefault(f"{name} mse", {})[kind] = ((found[name] - labels[name]) ** 2).mean()
+    show(f"Masking {share:.0%} of each image", pd.DataFrame(errors))
+
+
+def body(paths: list[Path], **options: bool) -> str:
+    views = {
+        eye: {"data": base64.b64encode(p.read_bytes()).decode()}
+        for eye, p in zip(("OD", "OS"), paths, strict=True)
+    }
+    return json.dumps({"views": views, **options})
+
+
+def server(args: argparse.Namespace) -> None:
+    command = [sys.executable, "-m", "binocula", "serve", args.model, "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            with httpx.Client(
+                base_url=process.stdout.readline().split()[1], timeout=60, trust_env=False
+            ) as client:
+                found = latency(client, args) if args.others else load(client, process.pid, args)
+        finally:
+            process.terminate()
+    show("Server", pd.Series(found).to_frame("value"))
+
+
+def latency(client: httpx.Client, args: argparse.Namespace) -> dict[str, float]:
+    found = {}
+    for heat in (False, True):
+        request, times = body(sorted(args.others[0].glob("colour*.jpg"))[:2], heat_maps=heat), []
+        for _ in range(9):
+            start = time.perf_counter()
+            views = client.post("api/predict", content=request).json()["views"]
+            times.append(time.perf_counter() - start)
+            assert not any(view["status"].startswith("refused") for view in views.values()), views
+        found[f"median seconds, {'with' if heat else 'without'} heat maps"] = np.median(times)
+    return found
+
+
+def load(client: httpx.Client, pid: int, args: argparse.Namespace) -> dict[str, float]:
+    """2,000 requests from 8 clients, a tenth malformed; each answer must be its own exam's."""
+    images = [args.sheet.parent / path for path in pd.read_csv(args.sheet)["image"][:40]]
+    requests = [body(images[n : n + 2]) for n in range(0, 40, 2)]
+    expected = [client.post("api/predict", content=request).json() for request in requests]
+    malformed = ["", "[]", '{"views": 3}', requests[0][:999], requests[1].replace('"OS"', '"OU"')]
+
+    def ask(number: int) -> str:
+        if number % 10 == 9:
+            return (
+                "malformed: "
+                f"{client.post('api/predict', content=malformed[number // 10 % 5]).status_code}"
+            )
+        response = client.post("api/predict", content=requests[number % 20])
+        return (
+            f"good: {response.status_code}, "
+            f"{'right' if response.json() == expected[number % 20] else 'WRONG'}"
+        )
+
+    outcomes, memory = Counter(), {}
+    with ThreadPoolExecutor(8) as pool:
+        for start in range(0, 2000, 500):
+            outcomes.update(pool.map(ask, range(start, start + 500)))
+            memory[f"MB after {start + 500}"] = (
+                int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
+            )
+    return dict(outcomes) | memory
+
+
+if __name__ == "__main__":
+    parts = {"refusals": refusals, "masking": masking, "server": server}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("sheet", type=Path)
+    parser.add_argument("--others", type=Path, nargs="*", default=[])
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments)
