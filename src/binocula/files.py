@@ -29,9 +29,14 @@ def claim_file(path: PathLike, overwrite: bool) -> Path:
     return path
 
 
-def claim_folder(path: PathLike, marker: str, overwrite: bool) -> Path:
+def claim_folder(path: PathLike, marker: str, overwrite: bool, in_place: bool = False) -> Path:
     """As `claim_file`. Only a folder that holds `marker` counts as an earlier result."""
     path = restored(path)
+    if not in_place and (Path.cwd().is_relative_to(path.resolve()) or os.path.ismount(path)):
+        raise BinoculaError(
+            f"{path} is a drive or holds the current folder, so it cannot be written as a whole. "
+            f"Name a folder inside it, such as {path / 'result'}."
+        )
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         if not (path / marker).exists():
             raise BinoculaError(
@@ -75,17 +80,31 @@ def writing_folder(path: Path, outdated: Collection[str] = ()) -> Iterator[Path]
         for file in filter(Path.is_file, draft.iterdir()):
             _flush(file)
         if path.exists():
-            for entry in path.iterdir():
-                if entry.name not in outdated and not (draft / entry.name).exists():
-                    copy = shutil.copytree if entry.is_dir() else shutil.copy2
-                    copy(entry, draft / entry.name)
+            _carry_over(path, draft, {path / name for name in outdated})
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+    try:
+        if path.exists():
             shutil.rmtree(retired, ignore_errors=True)
             path.rename(retired)
         draft.rename(path)
-        shutil.rmtree(retired, ignore_errors=True)
-    finally:
+    except OSError as error:
         restored(path)
-        shutil.rmtree(draft, ignore_errors=True)
+        raise BinoculaError(
+            f"Cannot replace {path} ({error.strerror}); is one of its files open? The new result "
+            f"is whole in {draft}."
+        ) from error
+    shutil.rmtree(retired, ignore_errors=True)
+
+
+def _carry_over(old: Path, new: Path, outdated: set[Path]) -> None:
+    for entry in set(old.iterdir()) - outdated:
+        if entry.is_dir() and not entry.is_symlink():
+            (new / entry.name).mkdir(exist_ok=True)
+            _carry_over(entry, new / entry.name, outdated)
+        elif not (new / entry.name).exists():
+            shutil.copy2(entry, new / entry.name, follow_symlinks=False)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -113,6 +113,11 @@ def test_dicom_photographs(form, kind):
     assert_same(dicom(form, kind))
 
 
+@pytest.mark.parametrize("form", ["jpeg", "jpeg2000"])
+def test_compressed_dicom_marked_as_planar(form):
+    assert_same(dicom(form, PlanarConfiguration=1))
+
+
 def test_dicom_tags_give_patient_and_eye(tmp_path):
     (tmp_path / "IM1").write_bytes(
         dicom(PatientID="007", ImageLaterality="L", Laterality="R").getvalue()
@@ -140,6 +145,7 @@ def test_dicom_tags_give_patient_and_eye(tmp_path):
         (lambda: io.BytesIO(encoded(PICTURE, "JPEG").getvalue()[:-200]), "truncated"),
         (lambda: png(11_000, 11_000, 8, []), "100 megapixels"),
         (lambda: png(60_000, 60_000, 8, []), "100 megapixels"),
+        (lambda: io.BytesIO(encoded(PICTURE, "JPEG").getvalue()[:-200] + b"\xff\xd9"), "truncated"),
         (lambda: io.BytesIO(), "empty"),
         (lambda: io.BytesIO(b"%PDF-1.4"), "not a JPEG"),
         (lambda: "nowhere.jpg", "does not exist"),

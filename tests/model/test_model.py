@@ -98,13 +98,13 @@ def test_a_saved_model_is_whole_and_names_no_patient_or_path(model, saved, sheet
 
 def test_saving_loses_nothing(model, saved, tmp_path, monkeypatch):
     folder = shutil.copytree(saved, tmp_path / "model")
-    (folder / "notes.txt").write_text("mine")
+    (folder / "figures/notes.txt").write_text("mine")
     with pytest.raises(BinoculaError, match="--overwrite"):
         model.save(folder)
     with pytest.raises(BinoculaError, match="not an earlier result"):
         model.save(tmp_path, overwrite=True)
     model.save(folder, overwrite=True)
-    assert (folder / "notes.txt").read_text() == "mine"
+    assert (folder / "figures/notes.txt").read_text() == "mine"
 
     def full_disk(_):
         raise OSError(28, "No space left on device")

@@ -47,6 +47,15 @@ def test_the_head_finds_a_signal_and_no_signal_in_noise(width):
         assert errors[1] > 0.75
 
 
+def test_a_fold_with_one_class_still_gives_finite_outputs():
+    layout = Layout(
+        targets=(Target(name="rare", binary=True),), views=("OD", "OS"), view_column="eye"
+    )
+    mask, labels = torch.ones(20, 2, dtype=torch.bool), torch.zeros(20, 2).double()
+    held_out = Probe(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit(True)[1]
+    assert (held_out < -2).all()
+
+
 def test_logistic_regression_matches_scikit_learn():
     from sklearn.linear_model import LogisticRegression
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from binocula.data.cache import ImageStack
 from binocula.data.cohort import Cohort
@@ -14,7 +15,11 @@ MIN_PER_CLASS = 3
 
 def audit(cohort: Cohort, images: ImageStack) -> list[Problem]:
     """Every problem of the sheets, the images and the labels."""
-    return [*cohort.problems, *_image_problems(cohort, images), *label_problems(cohort)]
+    return [
+        *cohort.problems,
+        *_image_problems(cohort, images),
+        *label_problems(cohort, cohort.has_image),
+    ]
 
 
 def _image_problems(cohort: Cohort, images: ImageStack) -> Iterator[Problem]:
@@ -36,13 +41,13 @@ def _image_problems(cohort: Cohort, images: ImageStack) -> Iterator[Problem]:
             yield Problem("same picture twice", cohort.where(position), message + remedy, shared)
 
 
-def label_problems(cohort: Cohort) -> Iterator[Problem]:
+def label_problems(cohort: Cohort, pictured: NDArray[np.bool_]) -> Iterator[Problem]:
     patients, sheet = cohort.rows["patient"].to_numpy(), cohort.table.parts[0].label
     if not cohort.layout.targets:
         yield Problem("no targets", sheet, "no column of labels found. Name them with --targets.")
     for target in cohort.layout.targets:
         labels = cohort.label(target.name)
-        usable = cohort.has_image & ~np.isnan(labels)
+        usable = pictured & ~np.isnan(labels)
         count, distinct = len(set(patients[usable])), np.unique(labels[usable])
         if len(distinct) == 1:
             what = "has one class only" if target.binary else "is constant"
@@ -50,7 +55,8 @@ def label_problems(cohort: Cohort) -> Iterator[Problem]:
             yield Problem("constant target", sheet, message)
         elif count < MIN_PATIENTS:
             message = (
-                f"too few patients: {count} have an image and a label for {target.name}, and the "
+                f"too few patients: {count} have a usable image and a label for "
+                f"{target.name}, and the "
                 f"splits need at least {MIN_PATIENTS}."
             )
             yield Problem("too few patients", sheet, message)

@@ -74,7 +74,7 @@ def encode_covariates(
 ) -> tuple[NDArray[np.float64], dict[int, str]]:
     """(exams, views, width), and a note for each row with a cell that was not understood.
 
-    A slot without a row takes the values of its exam's other row.
+    A gap, or a slot without a row, takes the value of the exam's other rows.
     """
     columns = [np.zeros((len(cohort.rows), 0))]
     notes: dict[int, str] = {}
@@ -82,5 +82,7 @@ def encode_covariates(
         values, causes = covariate.encode(cohort.column(covariate.name).reset_index(drop=True))
         columns.append(values)
         notes |= {row: f"{covariate.name} {cause} and was ignored" for row, cause in causes.items()}
-    rows = np.where(slots >= 0, slots, slots.max(axis=1, keepdims=True))
-    return np.concatenate(columns, axis=1)[rows], notes
+    values = np.pad(np.concatenate(columns, axis=1), ((0, 1), (0, 0)), constant_values=np.nan)[
+        slots
+    ]
+    return np.where(np.isnan(values), np.fmax.reduce(values, axis=1, keepdims=True), values), notes

@@ -62,12 +62,12 @@ def read_pixels(file: BinaryIO, header: "Dataset") -> tuple[NDArray[np.integer],
     from pydicom.pixels.processing import apply_color_lut
 
     dataset = dcmread(file)
+    if "PlanarConfiguration" in dataset and dataset.file_meta.TransferSyntaxUID.is_compressed:
+        dataset.PlanarConfiguration = 0  # the codec, not this tag, sets the order of the samples
     pixels, bits = dataset.pixel_array, int(header.BitsStored)
     if header.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels, dataset)
         bits = 8 * pixels.itemsize
-    if header.PhotometricInterpretation == "MONOCHROME1":
-        pixels = (1 << bits) - 1 - pixels
     return pixels, bits
 
 

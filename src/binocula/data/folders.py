@@ -1,9 +1,7 @@
 """Finding image files: by the path in a cell, or by the patient and eye in their names or tags."""
 
 import os
-import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,23 +32,26 @@ class Finder:
     """Resolves the paths in cells, forgiving backslashes and letter case."""
 
     def __init__(self, pattern: str | None = None) -> None:
-        self._pattern = compile_pattern(pattern) if pattern else None
+        self.pattern = compile_pattern(pattern) if pattern else None
         self._listings: dict[str, dict[str, str]] = {}
 
     def describe(self, path: str, name: str) -> ImageFile:
-        named = match_pattern(self._pattern, path) if self._pattern else parse_file_name(name)
+        named = match_pattern(self.pattern, path) if self.pattern else parse_file_name(name)
         tagged = Identity()
-        if not path.lower().endswith(IMAGE_SUFFIXES):
-            with suppress(OSError, ValueError), open(path, "rb") as file:
-                tagged = dicom.file_identity(file)
+        with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
+            tagged = dicom.file_identity(file)
         return ImageFile(path, name, named, tagged)
 
     def scan(self, folder: Path) -> list[ImageFile]:
         """Every image under `folder`, in name order."""
         if not folder.is_dir():
             raise BinoculaError(f"{folder} is not a folder.")
-        found = []
-        for parent, folders, names in os.walk(folder.absolute()):
+        found, visited = [], set()
+        for parent, folders, names in os.walk(folder.absolute(), followlinks=True):
+            visited.add(os.path.realpath(parent))
+            folders[:] = [
+                f for f in folders if os.path.realpath(os.path.join(parent, f)) not in visited
+            ]
             folders[:] = sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
             relative = Path(parent).relative_to(folder.absolute()).parts
             for name in sorted(names):
@@ -69,7 +70,7 @@ class Finder:
         if parent not in self._listings:
             self._listings[parent] = self._listing(parent)
         listing = self._listings[parent]
-        return listing.get(name) or listing.get("/" + _folded(name))
+        return listing.get(name) or listing.get("/" + folded(name))
 
     def _listing(self, folder: str) -> dict[str, str]:
         """Entries by name, and after a slash by folded name or stem where that is unique."""
@@ -83,44 +84,15 @@ class Finder:
             for name in os.listdir(real) if real else []:
                 listing[name] = path = os.path.join(real or "", name)
                 stem = os.path.splitext(name)[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
-                for key in {"/" + _folded(name), "/" + _folded(stem)}:
+                for key in {"/" + folded(name), "/" + folded(stem)}:
                     listing[key] = "" if key in listing else path
         return listing
-
-
-class Matcher:
-    """Looks files up by patient. `#002` finds `RET002OD.jpg`, but `2` does not."""
-
-    def __init__(self, files: list[ImageFile], patients: Collection[str]) -> None:
-        self._exact: dict[str, list[ImageFile]] = defaultdict(list)
-        self._by_digits: dict[str, list[ImageFile]] = defaultdict(list)
-        claimed = set(map(_folded, patients))
-        for file in files:
-            names = {_folded(file.named.patient), _folded(file.tagged.patient)} - {""}
-            for name in names:
-                self._exact[name].append(file)
-            if not names & claimed:
-                self._by_digits[_split_prefix(file.identity.patient)[1]].append(file)
-
-    def candidates(self, patient: str, eye: str, visit: str) -> list[ImageFile]:
-        prefix, digits = _split_prefix(patient)
-        files = self._exact.get(_folded(patient)) or [
-            file
-            for file in self._by_digits.get(digits, [])
-            if digits and (not prefix or _split_prefix(file.identity.patient)[0] in ("", prefix))
-        ]
-        files = [file for file in files if not eye or _folded(file.identity.eye) == _folded(eye)]
-        if visit and any(file.identity.visit for file in files):
-            dated = [f for f in files if _plain(f.identity.visit) == _plain(visit)]
-            # A tag's date need not be how the sheet names its visits.
-            return dated if dated or all(file.named.visit for file in files) else files
-        return files
 
 
 def _is_image(path: str, name: str) -> bool:
     if name.startswith(".") or name.upper() == "DICOMDIR":
         return False
-    if name.lower().endswith((*IMAGE_SUFFIXES, ".dcm")):
+    if name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".heic", ".jp2")):
         return True
     with suppress(OSError):
         if os.path.isfile(path):
@@ -129,14 +101,5 @@ def _is_image(path: str, name: str) -> bool:
     return False
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", _folded(text))
-
-
-def _split_prefix(patient: str) -> tuple[str, str]:
-    digits = re.sub(r"^\D*", "", _folded(patient))
-    return _plain(_folded(patient).removesuffix(digits)), digits

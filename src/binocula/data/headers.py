@@ -13,13 +13,13 @@ from binocula.data.numbers import tidy
 _HEADERS = {
     "patient": "patientid patientno patientnumber subject subjectid participant participantid pid "
     "mrn 患者 患者编号 病历号 | id caseid studyid 编号",
-    "eye": "laterality eyeside 眼别 | side 眼",
+    "eye": "laterality eyeside odos osod rl lr 眼别 | side 眼",
     "view": "",
     "visit": "visitid visitno visitnumber visitdate examdate 检查日期 | date timepoint 日期",
     "image": "imagepath imagefile imagename fundus fundusimage photo photograph img 图像 图片 "
     "| file filename filepath path",
-    "se": "sed ser seq sphericalequivalent sphericalequivalentd sphericalequivalence spheq "
-    "等效球镜 | refraction rx refractiveerror 屈光度",
+    "se": "sed sphericalequivalent sphericalequivalentd sphericalequivalence spheq "
+    "等效球镜 | ser refraction rx refractiveerror 屈光度",
     "al": "almm axiallength axiallengthmm axl 眼轴 眼轴长度",
     "sphere": "sph sphered 球镜 | ds s",
     "cylinder": "cyl cylinderd 柱镜 | dc c",
@@ -32,13 +32,27 @@ _FIELDS = {
     for header in headers.split()
 }
 _OTHER = 4  # the rank of a header that is not a known field's
-_UNITS = {"", "d", "mm", "years", "mmhg", "deg", "dpt"}
+_UNITS = {
+    "",
+    "d",
+    "mm",
+    "years",
+    "yrs",
+    "mmhg",
+    "deg",
+    "dpt",
+    "diopters",
+    "dioptres",
+    "odos",
+    "yesno",
+}
+_BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
 _SEARCHED_ROWS = 40
 
 
 @dataclass(frozen=True)
 class Column:
-    """Of several columns for one field the lowest `rank` is taken; 0 is the user's own choice."""
+    """Of several columns for a field the lowest `rank` is taken; up to 0 is the user's choice."""
 
     index: int
     header: str
@@ -57,8 +71,19 @@ class Column:
 
 @cache
 def _key(header: str) -> str:
-    text = tidy(header)
-    return _letters(re.sub(r"\(.*?\)|\[.*?\]", "", text)) or _letters(text)
+    """A header without its case, punctuation and unit. `IOP (pre)` stays apart from `IOP`."""
+
+    def qualifier(brackets: re.Match[str]) -> str:
+        inside = _letters(brackets[0])
+        return "" if inside in _UNITS or (len(inside) < 3 and not parse_eye(inside)) else inside
+
+    return _letters(_BRACKETS.sub(qualifier, tidy(header))) or _letters(header)
+
+
+def _qualified_field(header: str) -> tuple[str, int] | None:
+    """`SE (cycloplegic)` serves as SE if nothing better does; `SE (OD)` is one eye's only."""
+    known = _FIELDS.get(_letters(_BRACKETS.sub("", tidy(header))))
+    return (known[0], 3) if known and not split_eye(header)[0] else None
 
 
 def _letters(text: str) -> str:
@@ -92,10 +117,17 @@ def find_header(
         last += 1
     stacks = _stacks(rows[first : last + 1])
     plain = [_column(index, parts, chosen, False) for index, parts in enumerate(stacks)]
-    if any(column.field in ("eye", "view") for column in plain):
-        return last + 1, plain
     by_eye = [_column(index, parts, chosen, True) for index, parts in enumerate(stacks)]
-    return last + 1, [_settled(a, b, by_eye) for a, b in zip(by_eye, plain, strict=True)]
+    wide = [_settled(a, b, by_eye) for a, b in zip(by_eye, plain, strict=True)]
+    ranks = [column.rank for column in plain if column.field in ("eye", "view")]
+    if ranks and (min(ranks) < 3 or len({column.eye for column in wide} - {None}) < 2):
+        return last + 1, plain
+    # Beside both eyes' columns, these can be neither eye's: `Side`, or one `SE` for the row.
+    shared = ("eye", "se", "al", "sphere", "cylinder") if any(c.eye for c in wide) else ()
+    return last + 1, [
+        replace(c, field=f"{c.field} ", rank=_OTHER) if c.field in shared and not c.eye else c
+        for c in wide
+    ]
 
 
 def _continues(row: list[str], neighbour: list[str]) -> bool:
@@ -103,6 +135,8 @@ def _continues(row: list[str], neighbour: list[str]) -> bool:
     if any(re.match(r"\W?\d|.*\.\w{3,4}$", cell) for cell in row):
         return False
     pairs = list(zip_longest(row, neighbour, fillvalue=""))
+    if any(parse_eye(a) and field_of(b) == "eye" for a, b in pairs):
+        return False
     if len(set(row) - {""}) == 1:
         return all(_key(a) in _UNITS or (_key(a) in _FIELDS and not b) for a, b in pairs)
     lead, beside = next(pair for pair in pairs if any(pair))
@@ -129,10 +163,16 @@ def _column(index: int, parts: list[str], chosen: Mapping[str, str], by_eye: boo
     for name, wanted in chosen.items():
         if _letters(wanted) in (*keys, *map(_letters, parts), _letters(header)):
             own_eye, field = split_eye(name) if by_eye else (None, name)
-            return Column(index, header, field_of(field), 0, own_eye or eye)
+            exact = _letters(wanted) == _letters(header)
+            return Column(index, header, field_of(field), -exact, own_eye or eye)
     key = next((key for key in keys if key not in _UNITS), keys[0] if keys else "")
     joined = "".join(reversed(keys))
-    field, rank = _FIELDS.get(key) or _FIELDS.get(joined) or (key, _OTHER)
+    field, rank = (
+        _FIELDS.get(key)
+        or _FIELDS.get(joined)
+        or _qualified_field(" ".join(rest for _, rest in split))
+        or (key, _OTHER)
+    )
     return Column(index, header, field, rank, eye)
 
 

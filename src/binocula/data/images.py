@@ -9,13 +9,14 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, PLANAR_CONFIGURATION
 
 from binocula.data import dicom
 from binocula.errors import BinoculaError
 
 Pixels = NDArray[np.uint8]
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 MAX_PIXELS = 100_000_000
 MAX_BYTES = 500_000_000
 PREPROCESSING = (
@@ -72,7 +73,8 @@ def _open_dicom(file: BinaryIO) -> Image.Image:
     dicom.check_photograph(header)
     if header.Rows * header.Columns > MAX_PIXELS:
         raise BinoculaError(_TOO_MANY_PIXELS)
-    return _eight_bit(*dicom.read_pixels(file, header))
+    image = _eight_bit(*dicom.read_pixels(file, header))
+    return ImageOps.invert(image) if header.PhotometricInterpretation == "MONOCHROME1" else image
 
 
 def _open_picture(file: BinaryIO, size: int) -> Image.Image:
@@ -86,9 +88,16 @@ def _open_picture(file: BinaryIO, size: int) -> Image.Image:
             raise BinoculaError("it holds several frames")
         opened.seek(0)
     deep = len(opened.getbands()) > 1 and any(";16" in str(tile.args) for tile in opened.tile)
+    tags = dict(getattr(opened, "tag_v2", {}))
+    if np.max(tags.get(BITSPERSAMPLE, 8)) > 8 and (
+        tags.get(PLANAR_CONFIGURATION) == 2 or tags.get(PHOTOMETRIC_INTERPRETATION) == 0
+    ):
+        raise BinoculaError("it is a planar or inverted 16-bit TIFF; save it as PNG")
     opened.draft("RGB", (size * 3 // 2,) * 2)
     ImageOps.exif_transpose(opened, in_place=True)
     image: Image.Image = opened
+    if opened.format == "JPEG" and _ends_in_grey_fill(image):
+        raise BinoculaError("it cannot be read: image file is truncated")
     if image.mode == "F":
         raise BinoculaError("it holds floating-point pixels; save it with 8 or 16 bits")
     if image.mode.startswith("I"):
@@ -96,11 +105,18 @@ def _open_picture(file: BinaryIO, size: int) -> Image.Image:
     if deep and image.format != "BMP" and np.asarray(image)[..., :3].max() < 16:
         high = np.asarray(image.convert("RGB"), dtype=np.uint16)
         return _eight_bit(high << 8 | _low_bytes(file), 16)
-    if image.has_transparency_data:
-        colour = image.convert("RGBA")
+    if image.has_transparency_data and (colour := image.convert("RGBA")).getbbox():
         image = Image.new("RGB", image.size)
         image.paste(colour, mask=colour.getchannel("A").point(lambda alpha: 255 * (alpha > 0)))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _ends_in_grey_fill(image: Image.Image) -> bool:
+    """A decoder fills what a closed but incomplete JPEG lacks with exactly mid-grey."""
+    first, last = (
+        np.asarray(image.crop((0, y, image.width, y + 1))) for y in (0, image.height - 1)
+    )
+    return bool((last == 128).all() and not (first == 128).all())
 
 
 def _low_bytes(file: BinaryIO) -> Pixels:

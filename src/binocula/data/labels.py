@@ -74,10 +74,13 @@ class LabelReader:
         for number, part in enumerate(self.table.parts):
             rows = self.table.origin["part"] == number
             ranks = {f: part.fields[f][0].rank for f in (SE, "sphere") if f in part.fields}
-            if "sphere" in ranks and (ranks.get(SE, 3) >= 3 or ranks["sphere"] == 0):
+            if "sphere" in ranks and (ranks.get(SE, 3) >= 3 or ranks["sphere"] <= 0):
                 values[rows] = self._from_sphere(number, rows)
             elif ranks:
                 values[rows] = self._parse(SE, _QUANTITY_PARSERS[SE], rows)
+                blank = rows & (self.table.cells[SE] == "")
+                if {"sphere", "cylinder"} <= part.fields.keys() and blank.any():
+                    values[blank] = self._from_sphere(number, blank)
         return values
 
     def _from_sphere(self, number: int, rows: pd.Series) -> pd.Series:

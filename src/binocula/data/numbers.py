@@ -82,9 +82,9 @@ def parse_refraction(text: str) -> float:
     found = _PRESCRIPTION.fullmatch(tidy(text).removeprefix("'"))
     if not found:
         return parse_number(text, "D")
-    cylinder = found["cylinder"]
-    if cylinder and cylinder[0].isdigit() and not re.search(r"[.,]", cylinder) and int(cylinder):
-        raise ValueError("is not a refraction such as -5.00/-0.75×10")  # `6/12` is an acuity
+    marked = found["axis"] or re.search(r"ds|dc|sph|cyl|/ ?([+-]|pl|0[.,]?0*$)", found[0])
+    if found["cylinder"] and not marked:  # `6/12` is an acuity, and `-5.00-6.00` a range
+        raise ValueError("is not a refraction such as -5.00/-0.75×10")
     return _power(found["sphere"]) + _cylinder(found) / 2
 
 

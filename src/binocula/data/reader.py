@@ -92,9 +92,14 @@ def read_inputs(
     labels = LabelReader(table, skip_invalid)
     labels.read([target.request for target in layout.targets if target.name in given])
     reader = RowReader(table, Path(images) if images else None, finder, layout.eyes, False)
-    raise_stops([*labels.problems, *(p for p in reader.problems if p.kind == "no images")])
+    rows, values, repeats = reader.rows, labels.values, list[Problem]()
+    if any(part.fields and "image" not in part.fields for part in table.parts) and "image" in table:
+        rows, values, repeats = _merge_repeats(table, rows, values)  # a sheet of further columns
+    raise_stops(
+        [*labels.problems, *repeats, *(p for p in reader.problems if p.kind == "no images")]
+    )
     notes = (*table.problems, *labels.problems, *(p for p in reader.problems if not p.stops))
-    return Cohort(reader.rows, labels.values, layout, table, (), notes, _simulated(paths))
+    return Cohort(rows, values, layout, table, (), notes, _simulated(paths))
 
 
 def _paths(sources: Sources) -> list[Path]:
@@ -126,6 +131,10 @@ def _with_level(target: Target, cohort: Cohort) -> Target:
     return target.model_copy(update={"per_view": not same})
 
 
+def _first_of(values: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    return values.groupby(groups).transform("first") if len(values.columns) else values
+
+
 def _merge_repeats(
     table: Table, rows: pd.DataFrame, values: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[Problem]]:
@@ -143,7 +152,7 @@ def _merge_repeats(
         return rows, values, []
     index = rows.index.to_series()
     first = index.groupby(group).transform("first")
-    merged = values.groupby(group).transform("first") if len(values.columns) else values
+    merged = _first_of(values, group)
     problems = []
     for row in index[((values - merged).abs() > 1e-9).any(axis=1)]:
         message = (
@@ -160,4 +169,6 @@ def _merge_repeats(
     ]:
         message = f"repeats {table.where(kept[row])}, and counts once."
         problems.append(Problem("repeated row", table.where(row), message, stops=False))
-    return rows[kept == index], merged[kept == index], problems
+    # Another photograph's labels are not borrowed: it may be of another day.
+    own = _first_of(values, kept).fillna(_first_of(values.where(~pictured, axis=0), group))
+    return rows[kept == index], own[kept == index], problems

@@ -4,16 +4,20 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import pandas as pd
 
-from binocula.data.eyes import Identity, parse_eye
-from binocula.data.folders import Finder, ImageFile, Matcher
-from binocula.data.numbers import is_missing
+from binocula.data.eyes import parse_eye, split_folders
+from binocula.data.folders import Finder, ImageFile
+from binocula.data.headers import field_of
+from binocula.data.matching import Matcher
+from binocula.data.numbers import is_missing, tidy
 from binocula.data.problems import Problem
 from binocula.data.tables import Part, Table
 from binocula.errors import BinoculaError
 
+_TIME_OF_DAY = re.compile(r"(?<=\d)[T ]\d{1,2}:\d\d.*")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 
@@ -56,13 +60,15 @@ class RowReader:
             self.view_column = "view" if "view" in table and "eye" not in table else "eye"
         self.faults = [""] * len(table.cells)
         self.patients = _identifiers(table.column("patient"))
-        self.visits = _identifiers(table.column("visit"))
+        self.known = set(self.patients) - {""}
+        self.visits = [_TIME_OF_DAY.sub("", visit) for visit in _identifiers(table.column("visit"))]
         self.views = self._views()
         self.files = self._by_path(images) if "image" in table else self._by_name(images)
         for index, file in enumerate(self.files):
             if file:
                 self._complete(index, file, for_training)
         self._check_patients(for_training)
+        self._check_namesakes()
         self.rows = pd.DataFrame(
             {
                 "patient": self.patients,
@@ -109,7 +115,7 @@ class RowReader:
             self.problems.append(Problem("no images", self.table.parts[0].label, message))
             return [None] * len(self.patients)
         available = self.finder.scan(images)
-        matcher = Matcher(available, set(self.patients))
+        matcher = Matcher(available, self.known, set(self.visits))
         files: list[ImageFile | None] = []
         owners: dict[str, tuple[int, tuple[str, str, str]]] = {}
         for index, key in enumerate(zip(self.patients, self.views, self.visits, strict=True)):
@@ -134,17 +140,21 @@ class RowReader:
     def _complete(self, index: int, file: ImageFile, for_training: bool) -> None:
         """Fills what the sheet leaves open from the file, and checks that they agree."""
         if "patient" not in self.table:
-            trusted = file.tagged.patient or file.named.eye or not for_training
-            own = file.identity if trusted else Identity()
+            trusted = file.tagged.patient or self.finder.pattern or not for_training
+            self.patients[index] = file.identity.patient if trusted else ""
             # Equal file names in different folders need not be the same patient.
-            self.patients[index] = own.patient or ("" if for_training else file.name)
-            folder = "" if file.tagged.patient else file.name.replace("\\", "/").rpartition("/")[0]
-            own_folder = "" if parse_eye(folder.rpartition("/")[2]) else folder
-            self.visits[index] = self.visits[index] or own.visit or own_folder
+            folders = [] if file.tagged.patient else split_folders(file.path)[0]
+            self.visits[index] = self.visits[index] or "/".join([*folders, file.identity.visit])
+        elif file.tagged.patient in self.known and file.tagged.patient != self.patients[index]:
+            message = (
+                f"{file.name} is tagged as patient {file.tagged.patient}. Correct the wrong one."
+            )
+            self._fault(index, "patients disagree", "image", message)
         if self.view_column == "eye":
             says = {
                 "the sheet": self.views[index],
                 "the file name": file.named.eye,
+                "the folder": split_folders(file.name)[1],
                 "the DICOM tag": file.tagged.eye,
             }
             if len(set(says.values()) - {""}) > 1:
@@ -166,6 +176,28 @@ class RowReader:
                 message = f"the {self.view_column} is missing. Fill it in, or delete the row."
                 self._fault(index, "no eye", self.view_column, message)
 
+    def _check_namesakes(self) -> None:
+        """One person under two spellings would cross splits, and two under one would merge."""
+        spellings: dict[str, str] = {}
+        for patient in dict.fromkeys(self.patients):
+            if (first := spellings.setdefault(tidy(patient), patient)) != patient:
+                message = (
+                    f"{patient!r} and {first!r} may be one patient. Spell them "
+                    "alike, or rename one."
+                )
+                self._fault(self.patients.index(patient), "doubtful ID", "patient", message)
+        for field, header in self.table.headers.items():
+            if field.endswith(" ") and field_of(header) == "patient":
+                others = self.table.cells[field].replace("", None)
+                for index in others.index[
+                    others.notna() & (others != others.groupby(self.patients).transform("first"))
+                ]:
+                    message = (
+                        f"this patient has another {header} in an earlier row. Choose "
+                        "with --column patient=HEADER."
+                    )
+                    self._fault(index, "doubtful ID", field, message)
+
 
 def _unescaped(cells: pd.Series) -> list[str]:
     """Without the apostrophe that keeps a cell from being a formula."""
@@ -174,8 +206,12 @@ def _unescaped(cells: pd.Series) -> list[str]:
 
 def _identifiers(cells: pd.Series) -> list[str]:
     """IDs stay text, but `12.0` is 12 where a program wrote whole numbers as decimals."""
-    names = _unescaped(cells)
-    dotted = [name for name in set(names) if "." in name]
+    names = [
+        "" if name in ("-", "?", "n/a", "N/A") else normalize("NFC", name)
+        for name in _unescaped(cells)
+    ]
+    dotted = [name for name in set(names) if re.fullmatch(r"\d+\.\d+", name)]
     if all(re.fullmatch(r"\d+\.0", name) for name in dotted):
-        return [name.removesuffix(".0") for name in names]
+        whole = set(dotted)
+        return [name[:-2] if name in whole else name for name in names]
     return names

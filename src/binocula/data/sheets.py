@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from binocula.data.xlsx import declared_extents, restore_failed_formulas
 from binocula.errors import BinoculaError
 
 SHEET_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
@@ -90,36 +90,32 @@ def _delimited(path: Path, data: bytes) -> list[list[str]]:
         raise BinoculaError(
             f"{path.name} row {len(rows) + 1}: a quotation mark is out of place ({error})."
         ) from error
+    for number, row in enumerate(rows if reader.line_num > len(rows) else (), 1):
+        if any("\n" in cell and cell.count(delimiter) >= max(2, len(row) - 1) for cell in row):
+            raise BinoculaError(
+                f"{path.name} row {number}: a quotation mark swallows the next rows."
+            )
     return rows
 
 
 def _workbook(path: Path, data: bytes) -> dict[str, list[list[str]]]:
     try:
         if data.startswith(_ZIP):
-            _check_declared_size(path, data)
+            for extent in declared_extents(path, data, 5 * MAX_BYTES):
+                _check_size(path, *extent)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        return {
+        tables = {
             name: _cells(path, book.get_sheet_by_name(name, load_merged_cells=True))
             for name in names
         }
+        if data.startswith(_ZIP):
+            restore_failed_formulas(data, tables)
+        return tables
     except (CalamineError, zipfile.BadZipFile) as error:
         raise BinoculaError(
             f"{path} cannot be opened as a workbook ({error}). If it has a password, remove it."
         ) from error
-
-
-def _check_declared_size(path: Path, data: bytes) -> None:
-    """A small xlsx can unpack to a huge grid; its worksheets state their extent up front."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for member in archive.infolist():
-            if member.file_size > 5 * MAX_BYTES:
-                raise BinoculaError(f"{path} unpacks to over 1 GB, the limit for a workbook.")
-            with archive.open(member) as part:
-                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if extent:
-                letters = enumerate(reversed(extent[1]))
-                _check_size(path, int(extent[2]), sum((c - 64) * 26**i for i, c in letters))
 
 
 def _cells(path: Path, sheet: CalamineSheet) -> list[list[str]]:

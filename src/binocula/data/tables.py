@@ -1,12 +1,12 @@
 """Long, wide and one-file-an-eye sheets, as one table of text with a row an eye."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from binocula.data.eyes import eye_in_title, split_eye
+from binocula.data.eyes import eye_in_title, parse_eye, split_eye
 from binocula.data.headers import Column, field_of, find_header
 from binocula.data.problems import Problem
 from binocula.data.sheets import Grid, read_grids
@@ -22,6 +22,7 @@ class Part:
     folder: Path
     fields: dict[str, list[Column]]
     eye: str | None
+    sided: list[int] = field(default_factory=list)  # the sheet's columns of either eye
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,13 @@ def read_table(paths: Sequence[Path], wanted: Collection[str], chosen: Mapping[s
                 continue
             start, columns = header
             body = _body(grid, start, columns, problems)
-            for part in _parts(grid, columns, several=len(grids) > 1):
+            for part in _parts(grid, columns, len(grids) > 1, len(paths) > 1):
                 frames.append(_cells(part, body).assign(_part=len(parts), _sheet=number))
                 parts.append(part)
                 frames[-1]["_worksheet"] = grids.index(grid)
     _check_choices(parts, chosen)
+    if any("eye" in frame for frame in frames):
+        frames = [_for_both_eyes(frame) for frame in frames]
     table = pd.concat(frames).rename_axis("_row").reset_index().fillna("")
     if table.empty:
         raise BinoculaError(f"{paths[0]} has a header but no rows.")
@@ -103,18 +106,33 @@ def read_table(paths: Sequence[Path], wanted: Collection[str], chosen: Mapping[s
     return Table(cells, origin, parts, problems)
 
 
+def _for_both_eyes(frame: pd.DataFrame) -> pd.DataFrame:
+    """A sheet of the patient's own facts, such as age, holds for each eye."""
+    if {"eye", "image", "se", "al", "sphere"} & set(frame):
+        return frame
+    return pd.concat([frame.assign(eye=eye) for eye in EYES])
+
+
 def _has_key(header: tuple[int, list[Column]] | None) -> bool:
     return header is not None and any(c.field in ("patient", "image") for c in header[1])
 
 
 def _body(grid: Grid, start: int, columns: list[Column], problems: list[Problem]) -> pd.DataFrame:
     width = max(column.index for column in columns if column.header) + 1
-    key = next((column for column in columns if column.field == "patient"), None)
-    lone_cells_are_notes = key is not None and width > 1
+    pictures = [column.index for column in columns if column.field == "image"]
     rows, numbers = [], []
     for row, number in zip(grid.rows[start:], grid.numbers[start:], strict=True):
         where = f"{grid.label} row {number}"
-        if row in grid.rows[:start] or (lone_cells_are_notes and not any(row[1:])):
+        texts = set(row) - {""}
+        merged = len(set(row[:width])) == 1 and " " in row[0]
+        lone = len(texts) == 1 and (sum(map(bool, row)) == 1 or merged) and width > 1
+        if lone and parse_eye(*texts):
+            raise BinoculaError(
+                f"{where} starts a block for one eye. Add an eye column, or give "
+                "each eye a worksheet."
+            )
+        pictured = lone and not merged and any(row[i] for i in pictures if i < len(row))
+        if row in grid.rows[:start] or (lone and not pictured):
             message = "left out: it repeats the header or holds only one cell."
             problems.append(Problem("row without data", where, message, stops=False))
             continue
@@ -128,12 +146,16 @@ def _body(grid: Grid, start: int, columns: list[Column], problems: list[Problem]
     return pd.DataFrame(rows, index=numbers, columns=range(width), dtype=object)
 
 
-def _parts(grid: Grid, columns: list[Column], several: bool) -> list[Part]:
+def _parts(grid: Grid, columns: list[Column], several: bool, more_files: bool) -> list[Part]:
     label = grid.label if several else grid.path.name
     eyes: list[str | None] = [eye for eye in EYES if any(c.eye == eye for c in columns)]
     if not eyes:
         named = any(column.field in ("eye", "view") for column in columns)
-        eyes = [None if named else eye_in_title(grid.worksheet) or eye_in_title(grid.path.stem)]
+        eyes = [
+            None
+            if named
+            else eye_in_title(grid.worksheet, several) or eye_in_title(grid.path.stem, more_files)
+        ]
     parts = []
     for eye in eyes:
         fields: dict[str, list[Column]] = {}
@@ -144,21 +166,27 @@ def _parts(grid: Grid, columns: list[Column], several: bool) -> list[Part]:
                 rivals.append(column)
             else:
                 fields.setdefault(column.header.casefold() + " ", [column])
-        parts.append(Part(label, grid.path.absolute().parent, fields, eye))
+        parts.append(
+            Part(
+                label, grid.path.absolute().parent, fields, eye, [c.index for c in columns if c.eye]
+            )
+        )
     return parts
 
 
 def _cells(part: Part, body: pd.DataFrame) -> pd.DataFrame:
     cells = pd.DataFrame({field: body[columns[0].index] for field, columns in part.fields.items()})
     own = [field for field, columns in part.fields.items() if columns[0].eye]
-    if own:
-        cells = cells[(cells[own] != "").any(axis=1)]  # a wide row's empty half is no eye
+    if own and "image" in part.fields:
+        # A wide row's empty half is no eye, but a row that is all empty must still be listed.
+        filled = (cells[own] != "").any(axis=1)
+        cells = cells[filled | (~(body[part.sided] != "").any(axis=1) & (part.eye == EYES[0]))]
     return cells.assign(eye=part.eye) if part.eye else cells
 
 
 def _check_choices(parts: list[Part], chosen: Mapping[str, str]) -> None:
     columns = [column for part in parts for found in part.fields.values() for column in found]
-    taken = {column.field for column in columns if column.rank == 0}
+    taken = {column.field for column in columns if column.rank <= 0}
     for name, header in chosen.items():
         if not taken & {field_of(name), field_of(split_eye(name)[1])}:
             raise BinoculaError(

@@ -95,7 +95,12 @@ class Calibration(Record):
 
 
 def calibrate(
-    readings: Readings, labels: Tensor, patients: NDArray[np.int64], layout: Layout, fused: bool
+    readings: Readings,
+    labels: Tensor,
+    patients: NDArray[np.int64],
+    layout: Layout,
+    fused: bool,
+    fellow: bool = True,
 ) -> tuple[Calibration, Tensor]:
     """Fits to `labels` (exams, outcomes) of patients whom the readings' networks never saw.
 
@@ -103,10 +108,17 @@ def calibrate(
     """
     mask, by_view = readings.mask, labels[:, layout.columns].double()
     for t, target in enumerate(layout.targets):
-        if len(set(patients[(mask & by_view[..., t].isfinite()).any(1)])) < 2:
+        if len(set(patients[(mask & by_view[..., t].isfinite()).any(1).numpy()])) < 2:
             raise BinoculaError(f"Too few held-out patients have a label for {target.name}.")
     fusion, held_out = Fusion.fit(
-        readings.outputs, mask, readings.covariates, by_view.numpy(), patients, layout, fused
+        readings.outputs,
+        mask,
+        readings.covariates,
+        by_view.numpy(),
+        patients,
+        layout,
+        fused,
+        fellow,
     )
 
     def predicted(shown: Tensor) -> Tensor:
@@ -123,7 +135,7 @@ def calibrate(
         residuals = by_view[..., t] - means[..., t]
         slots = mask & residuals.isfinite()
         inputs = _spread_inputs(means, readings, t)[slots].numpy()
-        count = len(set(patients[slots.any(1)]))
+        count = len(set(patients[slots.any(1).numpy()]))
         spread = (
             Spread.fit(inputs, residuals[slots].numpy(), count)
             if fused and not target.binary

@@ -7,6 +7,7 @@ from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import NormalDist
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -90,7 +91,8 @@ def export_onnx(description: Description, networks: Networks, path: Path, level:
     assert program is not None
     # The exporter notes each node's source file, and so the paths of this machine.
     graph = program.model.graph
-    for item in (program.model, graph, *graph.all_nodes(), *graph.inputs, *graph.outputs):
+    noted: list[Any] = [program.model, graph, *graph.all_nodes(), *graph.inputs, *graph.outputs]
+    for item in noted:
         item.metadata_props.clear()
     program.model.metadata_props.update(
         preprocessing=description.preprocessing,

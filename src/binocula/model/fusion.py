@@ -77,11 +77,13 @@ class Fusion(Record):
         patients: NDArray[np.int64],
         layout: Layout,
         fused: bool,
+        fellow: bool,
     ) -> tuple[Self, Tensor]:
         """Fits on held-out `outputs` and `labels` (exams, views, targets).
 
-        Unless `fused`, an image's prediction stays the network's own, as in the papers. Also
-        returns each situation's predictions from the other patients, (3, exams, views, targets).
+        Unless `fused`, an image's prediction stays the network's own, as in the papers. Unless
+        `fellow`, the other views do not enter it. Also returns each situation's predictions from
+        the other patients, (3, exams, views, targets).
         """
         inputs = fusion_inputs(outputs, mask, covariates)[0].numpy()
         present, width = mask.numpy(), outputs.shape[2]
@@ -96,14 +98,14 @@ class Fusion(Record):
         for situation, slots, used in [*plans, (ABSENT, company, source != 0)]:
             for t, target in enumerate(layout.targets):
                 y = labels[..., t][slots]
-                if situation != ALONE and not (
-                    width and _enough(y, slot_patients[slots], target.binary)
-                ):
+                joined = fellow and width and _enough(y, slot_patients[slots], target.binary)
+                if situation != ALONE and not joined:
                     weights[situation, t] = weights[ALONE, t]
-                    if situation == ABSENT:  # the other views stand in for the missing one
-                        weights[ABSENT, t, : 2 * width] = np.roll(
-                            weights[ALONE, t, : 2 * width], width
-                        )
+                    if situation == TOGETHER:
+                        held_out[TOGETHER, ..., t] = held_out[ALONE, ..., t]
+                        continue
+                    # The other views stand in for the missing one.
+                    weights[ABSENT, t, : 2 * width] = np.roll(weights[ALONE, t, : 2 * width], width)
                 elif not fused and situation != ABSENT:
                     weights[situation, t, t:width:count] = count / width
                 else:

@@ -75,7 +75,7 @@ def picture(image: Tensor, heat: Tensor | None = None) -> Image.Image:
 def _file_name(row: int, image: str, target: str) -> str:
     """Starts with the row of the predictions, so that equal image names do not collide."""
     stem = Path(image.replace("\\", "/")).stem
-    return f"{row + 1:05}_" + re.sub(r"[^\w-]", "_", f"{stem[:50]}_{target[:20]}") + ".png"
+    return f"{row + 1:05}_" + re.sub(r"[^\w-]", "_", f"{stem[:50]}_{target}") + ".png"
 
 
 def explain(

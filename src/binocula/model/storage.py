@@ -17,7 +17,10 @@ from binocula.model.description import FORMAT_VERSION, Description
 from binocula.networks.network import Network
 
 MARKER, WEIGHTS, CARD = "model.json", "weights.safetensors", "README.md"
-REPORT, FIGURES = "report.html", "figures"
+REPORT = "report.html"
+_FIGURES = "folds predicted agreement roc calibration decision correlation learning"
+FIGURE_FILES = {name: f"figures/{name}.svg" for name in _FIGURES.split()}
+REPORT_FILES = (REPORT, *FIGURE_FILES.values())
 Networks = list[list[Network]]
 
 
@@ -33,7 +36,7 @@ def write_model(
     weights = safetensors.torch.save({k: v.cpu().contiguous().clone() for k, v in state.items()})
     contents = description.model_dump(mode="json") | {"weights_sha256": _digest(weights)}
     texts = {MARKER: json.dumps(contents, indent=1), CARD: model_card(description), **report}
-    with writing_folder(folder, outdated=(REPORT, FIGURES)) as draft:
+    with writing_folder(folder, outdated=REPORT_FILES) as draft:
         (draft / WEIGHTS).write_bytes(weights)
         for name, text in texts.items():
             (draft / name).parent.mkdir(exist_ok=True)
@@ -73,7 +76,7 @@ def read_model(path: PathLike) -> tuple[Description, Networks, dict[str, str]]:
             f"The weights in {folder} do not fit its networks as this timm builds them. It was "
             f"saved with timm {description.libraries['timm']}."
         ) from error
-    files = [*folder.glob(REPORT), *folder.glob(f"{FIGURES}/*.svg")]
+    files = [folder / name for name in REPORT_FILES if (folder / name).exists()]
     return (
         description,
         networks,

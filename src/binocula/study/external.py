@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from binocula.data.checks import label_problems
 from binocula.data.cohort import Cohort
@@ -57,7 +58,6 @@ def validate(
     )
     if recalibrate:
         claim_folder(recalibrate, storage.MARKER, overwrite)
-        raise_stops(label_problems(cohort))
     seen = survey(description, model.networks, cohort, not accept_unfamiliar)
     cohort, refused = (
         seen.cohort,
@@ -74,6 +74,8 @@ def validate(
     if not len(usable):
         remedy = " For images of another camera, pass --accept-unfamiliar." * bool(refused)
         raise BinoculaError(f"No accepted image has a label for {', '.join(layout.names)}.{remedy}")
+    if recalibrate:
+        raise_stops(label_problems(cohort, np.isin(np.arange(len(cohort.rows)), slots)))
     result = evaluate("model", description, seen.readings[usable], cohort, slots[usable])
     result = with_mistakes(result, model, cohort) if gallery else result
     origin = " It was trained on simulated images." * description.provenance.simulated
@@ -96,13 +98,13 @@ def validate(
     if recalibrate:
         _recalibrated(model, seen, usable).save(recalibrate, overwrite)
     if folder:
-        with writing_folder(folder) as draft:
+        with writing_folder(folder, storage.REPORT_FILES) as draft:
             study.write(draft)
             write_text(draft / MARKER, description.provenance.model_dump_json(indent=1))
     return study
 
 
-def _recalibrated(model: Model, seen: Survey, exams: np.ndarray) -> Model:
+def _recalibrated(model: Model, seen: Survey, exams: NDArray[np.int64]) -> Model:
     layout, readings, slots = model.description.layout, seen.readings[exams], seen.slots[exams]
     labels = torch.from_numpy(seen.cohort.outcomes(np.where(readings.mask.numpy(), slots, -1)))
     patients, names = pd.factorize(seen.cohort.rows["patient"].to_numpy()[slots.max(axis=1)])

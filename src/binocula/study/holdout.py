@@ -46,7 +46,7 @@ def train(
     method, everyone = default_method(exams), exams.everyone
     held = np.zeros(len(everyone), bool)
     if holdout:
-        parts = min(20, len(set(exams.patients)))
+        parts = min(100, len(set(exams.patients)))
         folds = exams.folds(everyone, parts, options.seed)
         # Evenly spaced folds, since a rare class fills neighbouring ones.
         held = np.isin(

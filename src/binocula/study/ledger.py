@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from binocula.errors import BinoculaError
 from binocula.files import PathLike, claim_folder, write_text
-from binocula.model.storage import FIGURES, REPORT
+from binocula.model.storage import REPORT_FILES
 from binocula.study.results import Result
 from binocula.training.exams import Exams
 from binocula.training.recipes import Recipe
@@ -52,7 +51,7 @@ def check_folder(path: PathLike) -> Path:
         entry.name.startswith((_LOCK, f".{MARKER}")) for entry in folder.iterdir()
     ):
         return folder
-    return claim_folder(folder, MARKER, overwrite=True)
+    return claim_folder(folder, MARKER, overwrite=True, in_place=True)
 
 
 @contextmanager
@@ -62,6 +61,7 @@ def open_ledger(
     """Refuses a folder that was started with other data or settings, unless `overwrite`."""
     settings = {k: v for k, v in asdict(exams.settings).items() if k not in ("device", "weights")}
     identity = {"format_version": FORMAT_VERSION, **design, **settings, "data": _fingerprint(exams)}
+    identity["weights"] = _weights_digests(exams.settings.weights)
     identity["recipe details"] = TypeAdapter(Recipe).dump_python(exams.recipe, mode="json")
     identity = json.loads(json.dumps(identity))
     folder.mkdir(parents=True, exist_ok=True)
@@ -71,12 +71,10 @@ def open_ledger(
         raise BinoculaError(f"Another run is working on the study in {folder}.") from None
     with lock:
         if overwrite:
-            (folder / REPORT).unlink(missing_ok=True)
-            for name in ("metrics", "metrics_by_fold", "comparisons", "predictions"):
-                (folder / f"{name}.csv").unlink(missing_ok=True)
-            for made in (folder / "folds", folder / FIGURES):
-                if made.exists():
-                    shutil.rmtree(made)
+            tables = ("metrics", "metrics_by_fold", "comparisons", "predictions")
+            for name in (*REPORT_FILES, *(f"{table}.csv" for table in tables), "folds/repeat-*"):
+                for made in folder.glob(name):
+                    made.unlink()
         elif (folder / MARKER).exists():
             _check_same(folder, identity)
         write_text(folder / MARKER, json.dumps(identity, indent=1))
@@ -92,7 +90,7 @@ def _check_same(folder: Path, identity: dict[str, Any]) -> None:
         ) from None
     changes = [
         f"other {key}"
-        if key in ("data", "recipe details")
+        if key in ("data", "weights", "recipe details")
         else f"{key} {earlier.get(key)} (now {value})"
         for key, value in identity.items()
         if earlier.get(key) != value
@@ -102,6 +100,13 @@ def _check_same(folder: Path, identity: dict[str, Any]) -> None:
             f"The study in {folder} was started with {', '.join(changes)}. Use another folder, or "
             "pass --overwrite to start again."
         )
+
+
+def _weights_digests(weights: Path | None) -> list[str]:
+    if weights is None:
+        return []
+    files = sorted(weights.glob("*.safetensors")) if weights.is_dir() else [weights]
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
 
 def _fingerprint(exams: Exams) -> str:

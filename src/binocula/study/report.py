@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from binocula.files import write_csv, write_text
-from binocula.model.storage import FIGURES, REPORT
+from binocula.model.storage import FIGURE_FILES, REPORT
 from binocula.pages import render
 from binocula.study import narrative, statistics, tabulation
 from binocula.study.figures import Figures
@@ -40,7 +40,7 @@ class Study:
 
     def write(self, folder: Path) -> None:
         tables = {"metrics": self.metrics, "predictions": self.predictions}
-        if len(self.comparisons):
+        if self.folds["fold"].max() > 1:
             tables |= {"comparisons": self.comparisons, "metrics_by_fold": self.folds}
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
@@ -72,7 +72,7 @@ def make_study(evidence: Evidence) -> Study:
         mistakes=list(_worst(evidence)),
         methods=f"{evidence.methods_text} {narrative.statistics_text(evidence.cohort.layout)}",
     )
-    files = {f"{FIGURES}/{plot.name}.svg": plot.svg for plot in plots} | {REPORT: page}
+    files = {FIGURE_FILES[plot.name]: plot.svg for plot in plots} | {REPORT: page}
     return Study(findings, metrics, folds, comparisons, evidence.predictions(), files)
 
 

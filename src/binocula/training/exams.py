@@ -62,7 +62,7 @@ class Exams:
         self._networks: dict[Architecture, Network] = {}
         self._features: dict[Architecture, Tensor] = {}
         self.measures = self.map(lambda images, _: measure(images), self.everyone)
-        self.sketches = self.map(lambda images, _: sketch(images), self.everyone)
+        self.sketches = self.map(lambda images, _: sketch(images.cpu()), self.everyone)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_resident": None}

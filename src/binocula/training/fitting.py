@@ -41,10 +41,10 @@ def assemble(exams: Exams, trained: Sequence[Trained], learn: Indices, method: M
     difficulty = exams.measures[..., DIFFICULTY] * bool(trained)
     readings = Readings(outputs, mask, values, difficulty)
     held_out = learn[outputs[learn].isfinite().all(dim=(1, 2)).numpy()]
-    fused = not trained or (exams.recipe.fused and not method.separate)
+    fused = not trained or exams.recipe.fused
     labels = exams.labels[held_out]
     calibration, means = calibrate(
-        readings[held_out], labels, exams.patients[held_out], layout, fused
+        readings[held_out], labels, exams.patients[held_out], layout, fused, not method.separate
     )
     description = Description(
         size=exams.recipe.size,

@@ -142,7 +142,7 @@ class Learners:
         """Held-out loss over the rival's, both rescaled, averaged over the targets."""
         exams, mask, ratios = self.exams, self.exams.mask[unseen], []
         labels = exams.labels[unseen][:, exams.layout.columns][mask].numpy()
-        patients = exams.patients[unseen][mask.nonzero()[:, 0]]
+        patients = exams.patients[unseen][mask.nonzero()[:, 0].numpy()]
         for t, target in enumerate(exams.layout.targets):
             designs = [
                 np.c_[o[unseen][mask][:, t].double(), np.ones(len(labels))]

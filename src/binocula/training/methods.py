@@ -39,7 +39,11 @@ METHODS = {
             "copula-published",
         ),
         Method(
-            "independent-eyes", "eyes as independent samples", "empirical", False, separate=True
+            "independent-eyes",
+            "eyes as independent samples, each predicted without its fellow",
+            "empirical",
+            False,
+            separate=True,
         ),
         Method(
             "adapters", "per-eye adapters under squared error and cross-entropy", "empirical", True

@@ -118,7 +118,7 @@ class Probe:
         """The errors' correlation between views, to 0.2 so that targets can share their work."""
         errors = self._standard(target)[0] - held_out
         products = (errors * self._fellow_mean(errors, torch.nan)).nanmean().nan_to_num()
-        return float((products / errors.square().nanmean() * 5).round().clamp(0, 3)) / 5
+        return float((products / (errors.square().nanmean() + 1e-12) * 5).round().clamp(0, 3)) / 5
 
     def _fellow_mean(self, values: Tensor, alone: Tensor | float) -> Tensor:
         others = self.mask.sum(1)[self.exam] - 1
@@ -142,7 +142,7 @@ class Probe:
             for k, t in enumerate(targets):
                 losses = self._losses(held_out[..., k], labels[:, k])
                 # Penalties that the data cannot tell apart are averaged, which steadies the head.
-                shares = (-_SHARPNESS * len(labels) * losses.log()).softmax(0).float()
+                shares = (-_SHARPNESS * len(labels) * (losses + 1e-12).log()).softmax(0).float()
                 blend = shares @ weights[..., k], shares @ held_out[..., k]
                 solution = _Solution(*blend, float(losses.min()))
                 self._solved[t, rho] = solution

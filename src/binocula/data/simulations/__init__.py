@@ -46,7 +46,8 @@ def simulate(
     if rho is not None and (kind == "fundus" or not -1 < rho < 1):
         raise BinoculaError("--rho is for rc and rr, and must lie between -1 and 1.")
     folder = claim_folder(out, SIMULATION_MARKER, overwrite)
-    with writing_folder(folder) as draft:
+    drawn = [f"images/{file.name}" for file in folder.glob("images/S[0-9]*")]
+    with writing_folder(folder, drawn) as draft:
         (draft / "images").mkdir()
         tables = (
             _fundus(draft, count, seed)
