@@ -90,7 +90,8 @@ def test_exif_orientation(kind):
     ("mode", "kind"), [("RGBA", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG")]
 )
 def test_colour_modes(mode, kind):
-    assert_same(encoded(PICTURE.quantize() if mode == "P" else PICTURE.convert(mode), kind))
+    picture = PICTURE.quantize() if mode == "P" else PICTURE.convert(mode)
+    assert_same(encoded(picture, kind), picture if mode == "P" else PICTURE)
 
 
 @pytest.mark.parametrize("factor", [16, 257])

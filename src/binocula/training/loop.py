@@ -16,6 +16,7 @@ from binocula.networks.network import Network
 from binocula.progress import track
 from binocula.training.augmentation import augment
 from binocula.training.exams import Exams, Indices
+from binocula.training.precision import mixed_precision
 from binocula.training.recipes import Stage
 
 _WEIGHT_DECAY = 0.05
@@ -55,7 +56,7 @@ def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, na
     members, mask, labels = _samples(run)
     steps = math.ceil(len(members) / (run.batch * (mask.shape[1] if run.separate else 1)))
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: _rate(stage, s, steps))
-    half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    precision = mixed_precision(network, device)
     curve, best = Curve(name, [], []), None
     shuffler = np.random.default_rng(run.seed)
     for epoch in track(range(stage.epochs), name.capitalize(), stage.epochs):
@@ -66,7 +67,7 @@ def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, na
             if run.modern:
                 images = augment(network.resized(batch.images), flip=exams.layout.eyes)
                 batch = Batch(images, batch.mask)
-            with torch.autocast(device.type, torch.bfloat16, enabled=half):
+            with precision:
                 outputs = batch.run(network)
             outputs = pooled(outputs, batch.mask.to(device, non_blocking=True), exams.layout)
             loss = objective(outputs, labels[chosen].to(device, non_blocking=True))
