@@ -8,12 +8,12 @@ import resource
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from measuring import seconds
 from PIL import Image
 from reporting import show
 
@@ -22,12 +22,6 @@ from binocula.data.cache import load_images
 from binocula.data.images import prepare
 
 COPIES = 120
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def images(source: Path, work: Path) -> dict[str, float]:

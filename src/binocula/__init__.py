@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from binocula.errors import BinoculaError
+from binocula.ranks import across_ranks
 
 if TYPE_CHECKING:
     from binocula.data.cohort import Cohort
@@ -33,6 +34,7 @@ __all__ = [
     "BinoculaError",
     "Cohort",
     "Model",
+    "across_ranks",
     "check",
     "cross_validate",
     "load",

@@ -1,3 +1,3 @@
-from binocula.cli import main
+from binocula.cli import run
 
-main()
+run()

@@ -52,7 +52,7 @@ def test_an_adapter_is_a_parallel_convolution_for_its_own_view():
     torch.nn.init.normal_(adapted.weight)
     torch.nn.init.normal_(adapted.bias)
     own = [
-        functional.conv2d(x, w, b, 2)
+        functional.conv2d(x, w[..., None, None], b, 2)
         for x, w, b in zip(images.split([1, 2]), adapted.weight, adapted.bias)
     ]
     torch.testing.assert_close(adapted(images), adapted.shared(images) + torch.cat(own))

@@ -4,26 +4,22 @@ import torch
 
 from binocula.model.regression import regress
 from binocula.outcomes import Layout, Target
-from binocula.training.probe import _PENALTIES, Probe, _ridge_path
+from binocula.training import ridge
+from binocula.training.probe import Probe
 
 
-@pytest.mark.parametrize("rho", [0, 0.6])
-def test_left_out_predictions_equal_refitting_generalised_least_squares(rho):
-    design, labels = torch.randn(30, 8), torch.randn(30, 1)
+def test_left_out_predictions_equal_refitting_without_the_patient(monkeypatch):
+    from sklearn.linear_model import Ridge
+
+    monkeypatch.setattr(ridge, "ROWS_AT_ONCE", 16)
+    design, labels = torch.randn(40, 8), torch.randn(40, 1)
     labels[[3, 10]] = torch.nan
-    exam = torch.arange(30) // 2
-    patient = exam.clamp(max=12)
-    held_out = _ridge_path(design, labels, exam, patient, rho)[1][5]
-    covariance = rho * (exam[:, None] == exam) + (1 - rho) * torch.eye(30)
+    patient = (torch.arange(40) // 2).clamp(max=12)
+    held_out = ridge.ridge_path(design.__getitem__, labels, patient)[1][5]
     for left_out in patient.unique():
-        kept = (patient != left_out) & labels[:, 0].isfinite()
-        weighted = design[kept].T @ covariance[kept][:, kept].inverse()
-        weights = torch.linalg.solve(
-            weighted @ design[kept] + _PENALTIES[5] * torch.eye(8), weighted @ labels[kept]
-        )
-        torch.testing.assert_close(
-            held_out[patient == left_out], design[patient == left_out] @ weights, atol=1e-4, rtol=0
-        )
+        own, kept = patient == left_out, (patient != left_out) & labels[:, 0].isfinite()
+        refitted = Ridge(ridge.PENALTIES[5], fit_intercept=False).fit(design[kept], labels[kept, 0])
+        np.testing.assert_allclose(held_out[own, 0], refitted.predict(design[own]), atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [10, 400])
@@ -37,7 +33,7 @@ def test_the_head_finds_a_signal_and_no_signal_in_noise(width):
     mask = torch.ones(100, 2, dtype=torch.bool)
     head, held_out = Probe(
         features[:100], mask, labels[:100].flatten(1), np.arange(100), [width], layout
-    ).fit(True)
+    ).fit()
     for predicted, truth in [
         (held_out.flatten(0, 1), labels[:100]),
         (head(features[100:].flatten(0, 1)), labels[100:]),
@@ -52,7 +48,7 @@ def test_a_fold_with_one_class_still_gives_finite_outputs():
         targets=(Target(name="rare", binary=True),), views=("OD", "OS"), view_column="eye"
     )
     mask, labels = torch.ones(20, 2, dtype=torch.bool), torch.zeros(20, 2).double()
-    held_out = Probe(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit(True)[1]
+    held_out = Probe(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit()[1]
     assert (held_out < -2).all()
 
 

@@ -11,7 +11,6 @@ from binocula.training.augmentation import augment
 from binocula.training.exams import Exams
 from binocula.training.fitting import assemble
 from binocula.training.learners import Learners
-from binocula.training.loop import _rate
 from binocula.training.methods import METHODS
 from binocula.training.recipes import resolve
 
@@ -28,12 +27,12 @@ def test_the_published_schedules(cohort):
         120,
         60,
     )
-    assert [warm_up.rate * _rate(warm_up, epoch * 7, 7) for epoch in (24, 25, 50)] == [
+    assert [warm_up.rate * warm_up.factor(epoch + 0.9) for epoch in (24, 25, 50)] == [
         1e-2,
         5e-3,
         2.5e-3,
     ]
-    assert main.rate * _rate(main, 20, 1) == 5e-4
+    assert main.rate * main.factor(20.1) == 5e-4
     assert resolve(Settings(recipe="cecnn"), cohort.layout).tuning.architecture.channels == "rg"
 
 

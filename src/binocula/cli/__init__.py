@@ -1,5 +1,7 @@
 """The `binocula` command. Commands import what they need, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 import tomllib
 import warnings
@@ -54,6 +56,13 @@ def _read_config(path: Path) -> Dict:
         options["column"] = [f"{field}={header}" for field, header in options["column"].items()]
     options = {key.replace("_", "-"): value for key, value in options.items()}
     return Dict(options, use_commands_as_keys=False, source=str(path))
+
+
+def run() -> None:
+    """The entry point. Collecting garbage among the libraries' own objects would cost seconds."""
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -7,8 +7,10 @@ import binocula
 from binocula.cli import options as o
 from binocula.errors import BinoculaError
 from binocula.files import claim_file, write_csv
+from binocula.ranks import across_ranks, from_leader, team
 
 
+@across_ranks()
 def predict(
     model: o.ModelFolder,
     inputs: list[Path],
@@ -44,7 +46,7 @@ def predict(
         raise BinoculaError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
     if out.resolve() in map(Path.resolve, inputs):
         raise BinoculaError(f"{out} is an input, and would be lost. Choose another --out.")
-    claim_file(out, overwrite)
+    from_leader(lambda: claim_file(out, overwrite))
     table = binocula.load(model, device).predict(
         inputs,
         given=given,
@@ -55,6 +57,8 @@ def predict(
         accept_unfamiliar=accept_unfamiliar,
         **reading.arguments(),
     )
+    if not team().leads:
+        return
     write_csv(table, out)
     refusals = table["status"][table["status"].str.startswith("refused")]
     warned = table["status"].str.startswith("warning").sum()

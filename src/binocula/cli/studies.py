@@ -6,6 +6,7 @@ from pathlib import Path
 import binocula
 from binocula.cli import options as o
 from binocula.files import claim_folder, write_csv, write_text, writing_folder
+from binocula.ranks import across_ranks, team
 
 
 def demo(
@@ -40,6 +41,7 @@ def demo(
     )
 
 
+@across_ranks()
 def train(
     sheets: o.Sheets,
     *,
@@ -52,7 +54,7 @@ def train(
     training: o.Training = o.RECIPE,
     reading: o.Reading = o.PLAIN,
 ) -> None:
-    """Train a model, with a report on held-out patients.
+    """Train a model, with a report on held-out patients. The same command again resumes.
 
     Parameters
     ----------
@@ -61,14 +63,22 @@ def train(
     holdout:
         The share of patients to test on; 0 for no test and no report.
     """
-    claim_folder(out, "model.json", overwrite)
     cohort = binocula.read_cohort(sheets, targets, strict=False, **reading.arguments())
-    model = binocula.train(cohort, holdout=holdout, by=by, gallery=gallery, **asdict(training))
-    model.save(out, overwrite)
-    _print_performance(model)
-    print(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
+    model = binocula.train(
+        cohort,
+        out=out,
+        holdout=holdout,
+        by=by,
+        gallery=gallery,
+        overwrite=overwrite,
+        **asdict(training),
+    )
+    if team().leads:
+        _print_performance(model)
+        print(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
 
 
+@across_ranks()
 def cv(
     sheets: o.Sheets,
     *,
@@ -109,7 +119,8 @@ def cv(
         overwrite=overwrite,
         **asdict(training),
     )
-    print(f"{study}\nReport: {out / 'report.html'}")
+    if team().leads:
+        print(f"{study}\nReport: {out / 'report.html'}")
 
 
 def validate(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -17,6 +17,7 @@ from binocula.copula.orthant import POINTS, log_orthant
 
 _BISECTIONS = 40
 _HERMITE_NODES = 64
+_hermite = cache(np.polynomial.hermite_e.hermegauss)
 
 
 class Joint(Distribution):
@@ -78,9 +79,7 @@ class Joint(Distribution):
             return self._result(self._outputs.sigmoid().where(self._binary, self._outputs))
         latent = self._latent
         residuals = list(latent.average(self._residuals(latent.means)).unbind(1))
-        nodes, weights = map(
-            self._outputs.new_tensor, np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
-        )
+        nodes, weights = map(self._outputs.new_tensor, _hermite(_HERMITE_NODES))
         for j, margin in enumerate(self.margins):
             if isinstance(margin, Kernel):
                 scores = latent.means[..., j, None] + latent.spread[..., j, None] * nodes

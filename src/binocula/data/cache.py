@@ -21,6 +21,7 @@ from platformdirs import user_cache_path
 from binocula.data.images import PREPROCESSING_VERSION, Pixels, prepare_many
 from binocula.files import writing_file
 from binocula.progress import track
+from binocula.ranks import share, team, wait
 
 _SHARD_BYTES = 2**27
 
@@ -67,6 +68,13 @@ class ImageStack:
 
 def load_images(paths: Sequence[str], size: int) -> ImageStack:
     """Decodes what the cache lacks. An empty path is skipped."""
+    if team().size > 1:  # ranks that share a cache then decode each image once between them
+        _load_images(share(paths), size)
+        wait()
+    return _load_images(paths, size)
+
+
+def _load_images(paths: Sequence[str], size: int) -> ImageStack:
     folder = cache_folder() / f"v{PREPROCESSING_VERSION}-{size}"
     cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -84,7 +92,7 @@ def load_images(paths: Sequence[str], size: int) -> ImageStack:
         register(index)
     keys = [_key(path) if path else "" for path in paths]
     needed = {key: path for key, path in zip(keys, paths, strict=True) if key and key not in known}
-    results = (r for batch in prepare_many(list(needed.values()), size, 64) for r in batch)
+    results = prepare_many(list(needed.values()), size)
     reasons: dict[str, str] = {}
     fresh: dict[str, Pixels] = {}
     for key, result in zip(needed, track(results, "Reading images", len(needed)), strict=True):

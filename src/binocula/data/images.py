@@ -24,6 +24,7 @@ PREPROCESSING = (
     "square with Pillow's antialiased bilinear filter, without cropping."
 )
 PREPROCESSING_VERSION = 1  # part of the cache's key
+_AT_ONCE = 64
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
 _TOO_MANY_PIXELS = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -54,11 +55,11 @@ def prepare(source: str | os.PathLike[str] | BinaryIO, size: int) -> Pixels:
         raise BinoculaError(f"it cannot be read: {cause}") from error
 
 
-def prepare_many(paths: Sequence[str], size: int, batch: int) -> Iterator[list[Pixels | str]]:
-    """Batches of prepared images, decoded in threads; the reason stands in for a bad one."""
+def prepare_many(paths: Sequence[str], size: int) -> Iterator[Pixels | str]:
+    """Prepared images, decoded in threads; the reason stands in for a bad one."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        for start in range(0, len(paths), batch):
-            yield list(pool.map(partial(_attempt, size=size), paths[start : start + batch]))
+        for start in range(0, len(paths), _AT_ONCE):
+            yield from list(pool.map(partial(_attempt, size=size), paths[start : start + _AT_ONCE]))
 
 
 def _attempt(path: str, size: int) -> Pixels | str:

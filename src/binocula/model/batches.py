@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from binocula.networks.network import Network
+from binocula.networks.network import Maps, Network
+
+ImageFunction = Callable[[Tensor, Sequence[int]], Tensor]  # of images and each view's count
 
 
 @dataclass(frozen=True)
@@ -15,13 +17,13 @@ class Batch:
 
     images: Tensor
     mask: Tensor
-    maps: dict[Network, list[list[Tensor]]] = field(default_factory=dict)
+    maps: dict[Network, Maps] = field(default_factory=dict)
 
     @property
     def counts(self) -> list[int]:
         return self.mask.sum(0).tolist()
 
-    def run(self, function: Callable[[Tensor, Sequence[int]], Tensor]) -> Tensor:
+    def run(self, function: ImageFunction) -> Tensor:
         return by_slot(function(self.images, self.counts), self.mask)
 
     def outputs(self, learners: Sequence[Sequence[Network]]) -> Tensor:
@@ -33,7 +35,7 @@ def learner_outputs(
     learners: Sequence[Sequence[Network]],
     images: Tensor,
     counts: Sequence[int],
-    maps: dict[Network, list[list[Tensor]]],
+    maps: dict[Network, Maps],
 ) -> Tensor:
     """(images, learners * targets), each learner's networks averaged. Fills `maps`."""
     maps.update({network: network.maps(images, counts) for group in learners for network in group})

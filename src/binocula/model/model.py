@@ -18,11 +18,12 @@ from binocula.model.description import Description
 from binocula.model.export import export_onnx
 from binocula.model.forecast import Question
 from binocula.model.heatmaps import write_heat_maps
-from binocula.model.prediction import Watcher, prediction_table, survey
+from binocula.model.prediction import Survey, Watcher, prediction_table, survey
 from binocula.model.storage import Networks, read_model, write_model
 from binocula.networks.network import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
 from binocula.progress import say
+from binocula.ranks import from_leader
 from binocula.settings import split_names
 
 _HEAT_MARKER = "heat-maps.txt"
@@ -87,9 +88,15 @@ class Model:
             )
             for problem in cohort.problems:
                 say(str(problem))
-        with self._heat_map_writer(cohort, explain, overwrite) as watcher:
-            seen = survey(description, self.networks, cohort, not accept_unfamiliar, watcher)
-        return prediction_table(description, seen, question, names)
+
+        def look() -> Survey:
+            with self._heat_map_writer(cohort, explain, overwrite) as watcher:
+                return survey(description, self.networks, cohort, not accept_unfamiliar, watcher)
+
+        # One process writes the folder of heat maps, so that it is whole.
+        return prediction_table(
+            description, from_leader(look) if explain else look(), question, names
+        )
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Writes the model's folder, whole or not at all."""

@@ -22,6 +22,7 @@ from binocula.model.quality import DIFFICULTY, sketch
 from binocula.networks.network import Network, as_input
 from binocula.outcomes import EYES
 from binocula.progress import track
+from binocula.ranks import gather, share
 
 Slots = NDArray[np.int64]
 Watcher = Callable[[Examination, Slots], None]
@@ -57,24 +58,25 @@ def survey(
             refusals[row] = fault or "no image"
     for row in np.setdiff1d(np.arange(len(paths)), slots).tolist():
         refusals.setdefault(row, f"its view is not one of {', '.join(description.layout.views)}")
-    wanted = (slots >= 0) & ~np.isin(slots, list(refusals))
-    decoded = (
-        p
-        for batch in prepare_many(paths[slots[wanted]].tolist(), description.size, 64)
-        for p in batch
-    )
+    wanted = np.where(np.isin(slots, list(refusals)), -1, slots)[share(range(len(slots)))]
     step = batch_size(description.size, networks[0][0].head.offset.device)
-    parts, starts = [], range(0, max(len(slots), 1), step)
-    for start in track(starts, "Predicting", len(starts)):
-        rows, present = slots[start : start + step], np.argwhere(wanted[start : start + step])
-        images = {(exam, view): next(decoded) for exam, view in present.tolist()}
+    blocks = np.array_split(wanted, range(step, len(wanted), step))
+    decoded = prepare_many(
+        [path for rows in blocks for path in paths[rows[rows >= 0]]], description.size
+    )
+    found = []
+    for rows in track(blocks, "Predicting", len(blocks)):
+        images = {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
         seen = examine(description, networks, len(rows), images, guarded)
+        if watcher:
+            watcher(seen, rows)
+        found.append((rows, replace(seen, batch=None)))
+    found = list(gather(found))
+    for rows, seen in found:
         refusals |= {int(rows[slot]): reason for slot, reason in seen.refusals.items()}
         for slot, notes in seen.warnings.items():
             warnings[int(rows[slot])] += notes
-        if watcher:
-            watcher(seen, rows)
-        parts.append((seen.outputs, seen.mask, seen.measures, seen.sketches))
+    parts = [(seen.outputs, seen.mask, seen.measures, seen.sketches) for _, seen in found]
     outputs, mask, measures, sketches = map(torch.cat, zip(*parts, strict=True))
     covariates, ignored = encode_covariates(description.covariates, cohort, slots)
     for row, note in ignored.items():
@@ -134,8 +136,8 @@ def _with_eyes(
     unnamed = np.flatnonzero((rows["view"] == "") & (rows["fault"] == "") & cohort.has_image)
     if not description.layout.eyes or not len(unnamed):
         return cohort
-    batches = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size, 64)
-    for row, pixels in zip(unnamed.tolist(), (p for batch in batches for p in batch), strict=True):
+    decoded = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size)
+    for row, pixels in zip(unnamed.tolist(), decoded, strict=True):
         if isinstance(pixels, str):
             refusals[row] = pixels
         else:

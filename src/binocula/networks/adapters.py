@@ -19,13 +19,13 @@ class AdaptedConv(nn.Module):
     def __init__(self, shared: nn.Conv2d, views: int) -> None:
         super().__init__()
         self.shared = shared
-        self.weight = nn.Parameter(torch.zeros(views, *shared.weight.shape[:2], 1, 1))
+        self.weight = nn.Parameter(torch.zeros(views, *shared.weight.shape[:2]))
         self.bias = nn.Parameter(torch.zeros(views, shared.out_channels))
         self.counts: Sequence[int] = ()
 
     def forward(self, images: Tensor) -> Tensor:
         conv = self.shared
-        weights = conv.weight + functional.pad(self.weight, (1, 1, 1, 1))
+        weights = conv.weight + functional.pad(self.weight[..., None, None], (1, 1, 1, 1))
         biases = self.bias if conv.bias is None else self.bias + conv.bias
         parts = zip(images.split(list(self.counts)), weights, biases, strict=True)
         return torch.cat(

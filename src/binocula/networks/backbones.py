@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from binocula.errors import BinoculaError, nearest
+from binocula.networks.linear import speed_up_linear_layers
 
 PLAIN = ("lenet-small", "simulation")
 UNTRAINED = (*PLAIN, "densenet-small")
@@ -19,17 +20,26 @@ UNTRAINED = (*PLAIN, "densenet-small")
 
 @dataclass(frozen=True)
 class Cut:
-    """The stages of a timm model to read; the layers after them are dropped."""
+    """The stages of a timm model to read; the layers after them are dropped.
+
+    Fine-tuning leaves the `frozen` layers as they are. `robust` features were found to change
+    little in bfloat16.
+    """
 
     source: str
     stages: tuple[int, ...] | None = None
+    frozen: tuple[str, ...] = ()
+    robust: bool = False
 
 
 CUTS = {
     "resnet-small": Cut("resnet18.a1_in1k", (1, 2)),
-    "convnext-atto": Cut("convnext_atto.d2_in1k", (0, 1, 2, 3)),
-    "mobilenet-small": Cut("mobilenetv3_large_100.ra_in1k", (2, 3)),
-    "dinov2-small": Cut("vit_small_patch14_dinov2.lvd142m", (3, 5, 7)),
+    "convnext-atto": Cut("convnext_atto.d2_in1k", (0, 1, 2, 3), robust=True),
+    "mobilenet-small": Cut(
+        "mobilenetv3_large_100.ra_in1k", (2, 3), frozen=("conv_stem", "bn1", "blocks.0", "blocks.1")
+    ),
+    "dinov2-small": Cut("vit_small_patch14_dinov2.lvd142m", (3, 5, 7), robust=True),
+    "dinov2-base": Cut("vit_base_patch14_dinov2.lvd142m", (5, 7), robust=True),
 }
 
 
@@ -37,6 +47,7 @@ class Backbone(nn.Module):
     """`forward` gives feature maps, and `pool` turns them into `sum(widths)` features."""
 
     widths: list[int]
+    cut: Cut = Cut("")
     mean: Sequence[float] = (0.485, 0.456, 0.406)
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
@@ -109,7 +120,10 @@ def build_backbone(
         return Staged(_densenet(channels), size, regions)
     cut = CUTS.get(name, Cut(name))
     body, size = _timm_features(cut, size, channels, pretrained, weights)
-    return Staged(body, size, regions)
+    speed_up_linear_layers(body)
+    backbone = Staged(body, size, regions)
+    backbone.cut = cut
+    return backbone
 
 
 def _timm_features(

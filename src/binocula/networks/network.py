@@ -1,8 +1,9 @@
 """Backbones and a linear head: from images to each target's mean or logit."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from binocula.networks.backbones import Backbone, build_backbone
 from binocula.outcomes import Layout, Record
 
 Channels = Literal["rgb", "rg", "r"]
+Maps = list[list[Tensor]]
 
 
 class Architecture(Record):
@@ -80,7 +82,7 @@ class Network(nn.Module):
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
         for parameter in self.parameters():
             if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
 
     @property
     def parts(self) -> list[Backbone]:
@@ -91,7 +93,7 @@ class Network(nn.Module):
         factor = images.shape[-1] // self.architecture.size
         return images if factor == 1 else functional.avg_pool2d(images, factor)
 
-    def maps(self, images: Tensor, counts: Sequence[int]) -> list[list[Tensor]]:
+    def maps(self, images: Tensor, counts: Sequence[int]) -> Maps:
         """Each backbone's feature maps, mirrored if the image was."""
         images = self.resized(images)
         if self.mirrored:
@@ -107,17 +109,32 @@ class Network(nn.Module):
     def pool(self, maps: Sequence[Sequence[Tensor]]) -> Tensor:
         return torch.cat([b.pool(m) for b, m in zip(self.parts, maps, strict=True)], dim=1)
 
-    def features(self, images: Tensor, counts: Sequence[int]) -> Tensor:
-        return self.pool(self.maps(images, counts))
-
-    def forward(
-        self, images: Tensor, counts: Sequence[int], maps: list[list[Tensor]] | None = None
-    ) -> Tensor:
+    def features(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
         """`maps` are the images' feature maps, if they are at hand."""
-        outputs: Tensor = self.head(self.pool(maps or self.maps(images, counts)))
+        features = self.pool(maps or self.maps(images, counts))
         if self.flips and not self.training:
-            return (outputs + self.head(self.features(images.flip(2), counts))) / 2
+            return (features + self.pool(self.maps(images.flip(2), counts))) / 2
+        return features
+
+    def forward(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
+        outputs: Tensor = self.head(self.features(images, counts, maps))
         return outputs
+
+    def thawed(self) -> Self:
+        """A copy to fine-tune."""
+        network = deepcopy(self).requires_grad_()
+        for backbone in network.parts:
+            for name in backbone.cut.frozen:
+                backbone.get_submodule(f"body.{name}").requires_grad_(False)
+        return network
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen layer keeps its BatchNorm statistics too."""
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d) and module.affine:
+                module.training = mode and module.weight.requires_grad
+        return self
 
 
 def as_input(pixels: Tensor) -> Tensor:

@@ -1,41 +1,28 @@
 """Repeated k-fold cross-validation by patient, in which methods share everything but their loss."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
 from binocula.files import PathLike, write_csv
-from binocula.progress import say, silenced, track
+from binocula.ranks import from_leader, team
 from binocula.settings import Settings, split_names
-from binocula.study.gallery import with_mistakes
-from binocula.study.ledger import Ledger, check_folder, open_ledger
+from binocula.study.folds import Split, run_folds
+from binocula.study.ledger import check_folder, open_ledger
 from binocula.study.narrative import cross_validation_text, training_text
 from binocula.study.report import Study, make_study
-from binocula.study.results import Evidence, evaluate_fitted
+from binocula.study.results import Evidence
 from binocula.study.subgroups import subgroups
-from binocula.training.exams import Exams, Indices
-from binocula.training.fitting import assemble
+from binocula.training.exams import Exams
 from binocula.training.learners import Learners
-from binocula.training.methods import Method, choose_methods
+from binocula.training.methods import choose_methods
 
 _FEATURED = ("adapters-copula", "copula", "copula-kernel")
-
-
-@dataclass(frozen=True)
-class Split:
-    repeat: int
-    fold: int
-    learn: Indices
-    test: Indices
-    seed: int
 
 
 def cross_validate(
@@ -65,48 +52,28 @@ def cross_validate(
     if folds < 2 or repeats < 1 or jobs < 1:
         raise BinoculaError("--folds must be at least 2, and --repeats and --jobs at least 1.")
     options, groups = Settings.of(**settings), subgroups(cohort, by)
-    with nullcontext(out) if out else tempfile.TemporaryDirectory() as place:
-        folder, exams = check_folder(place), Exams(cohort, options)
-        chosen = choose_methods(split_names(methods), exams)
-        names = [method.name for method in chosen]
-        main = next((name for name in _FEATURED if name in names), names[-1])
-        splits = list(make_splits(exams, folds, repeats))
-        design = {"methods": names, "folds": folds, "repeats": repeats, "gallery": gallery}
-        with open_ledger(folder, exams, design, overwrite) as ledger:
+    folder = from_leader(lambda: check_folder(out)) if out else None
+    exams = Exams(cohort, options)
+    chosen = choose_methods(split_names(methods), exams)
+    names = [method.name for method in chosen]
+    main = next((name for name in _FEATURED if name in names), names[-1])
+    splits = list(make_splits(exams, folds, repeats))
+    design = {"methods": names, "folds": folds, "repeats": repeats, "gallery": gallery}
+    with ExitStack() as stack:
+        ledger = from_leader(
+            lambda: stack.enter_context(open_ledger(folder, exams, design, overwrite))
+        )
+        if folder and team().leads:
             write_csv(_split_table(exams, splits), folder / "splits.csv")
-            pending = [split for split in splits if not ledger.read(split.repeat, split.fold)]
-            if len(pending) < len(splits):
-                say(f"Resuming: {len(splits) - len(pending)} of {len(splits)} folds are finished.")
-            if pending and any(method.loss for method in chosen):
-                exams.share_features()
-            arguments = (exams, chosen, ledger, main if gallery else "")
-            work = Parallel(jobs, return_as="generator_unordered")
-            list(
-                track(
-                    work(delayed(_run)(s, *arguments, jobs > 1) for s in pending),
-                    "Folds",
-                    len(pending),
-                )
-            )
-            results = [result for s in splits for result in ledger.read(s.repeat, s.fold) or []]
-            text = cross_validation_text(
-                exams, folds, repeats, training_text(exams, chosen, results)
-            )
-            used = exams.slots[exams.slots >= 0]
-            study = make_study(
-                Evidence(
-                    "Cross-validation report",
-                    exams.cohort,
-                    used,
-                    exams.problems,
-                    results,
-                    main,
-                    text,
-                    groups,
-                )
-            )
-            if out:
-                study.write(folder)
+        results = run_folds(splits, exams, chosen, ledger, main if gallery else "", jobs)
+        text = cross_validation_text(exams, folds, repeats, training_text(exams, chosen, results))
+        used = exams.slots[exams.slots >= 0]
+        title = "Cross-validation report"
+        study = make_study(
+            Evidence(title, exams.cohort, used, exams.problems, results, main, text, groups)
+        )
+        if folder and team().leads:
+            study.write(folder)
     return study
 
 
@@ -117,25 +84,6 @@ def make_splits(exams: Exams, folds: int, repeats: int) -> Iterator[Split]:
         for fold in range(1, folds + 1):
             learn, test = exams.everyone[assigned != fold], exams.everyone[assigned == fold]
             yield Split(repeat, fold, learn, test, int(seeds[fold]))
-
-
-def _run(
-    split: Split,
-    exams: Exams,
-    methods: Sequence[Method],
-    ledger: Ledger,
-    pictured: str,
-    quiet: bool,
-) -> None:
-    learners, results = Learners(exams, split.learn, split.test, split.seed), []
-    with silenced() if quiet else nullcontext():
-        for method in methods:
-            fitted = assemble(exams, learners.train(method), split.learn, method)
-            result = evaluate_fitted(method.name, fitted, exams, split.test)
-            if method.name == pictured and split.repeat == 1:
-                result = with_mistakes(result, fitted.model(), exams.cohort)
-            results.append(result.model_copy(update={"repeat": split.repeat, "fold": split.fold}))
-    ledger.write(results)
 
 
 def _split_table(exams: Exams, splits: Sequence[Split]) -> pd.DataFrame:

@@ -8,16 +8,22 @@ import numpy as np
 
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
+from binocula.files import PathLike, claim_folder
+from binocula.model.description import library_versions
 from binocula.model.model import Model
+from binocula.model.storage import MARKER
+from binocula.ranks import from_leader
 from binocula.settings import Settings
 from binocula.study.gallery import with_mistakes
 from binocula.study.narrative import training_text
 from binocula.study.report import Study, make_study
 from binocula.study.results import Evidence, evaluate_fitted
 from binocula.study.statistics import EVERYONE
-from binocula.study.subgroups import subgroups
+from binocula.study.subgroups import Groups, subgroups
+from binocula.training.checkpoint import Checkpoint
 from binocula.training.exams import Exams
 from binocula.training.fitting import assemble
+from binocula.training.identity import identity_of
 from binocula.training.learners import Learners
 from binocula.training.methods import METHODS, default_method
 
@@ -25,35 +31,51 @@ from binocula.training.methods import METHODS, default_method
 def train(
     cohort: Cohort,
     *,
+    out: PathLike | None = None,
     holdout: float = 0.2,
     by: str | Sequence[str] = (),
     gallery: bool = False,
+    overwrite: bool = False,
     **settings: Any,
 ) -> Model:
     """Trains and calibrates a model.
 
     Arguments:
+        out: a folder to save the model in. The same call again then resumes a broken run.
         holdout: the share of patients to test on, for the report; 0 for no test. Once they have
             been tested, the pretrained recipes refit their closed-form parts on everyone.
         by: columns for subgroups in the report.
         gallery: put the images with the worst errors in the report.
+        overwrite: replace an earlier model in `out`.
         settings: the fields of `binocula.settings.Settings`, such as `recipe="quick"`.
     """
     if not 0 <= holdout <= 0.5:
         raise BinoculaError(f"--holdout is a share from 0 to 0.5, not {holdout}.")
     options, groups = Settings.of(**settings), subgroups(cohort, by)
+    folder = from_leader(lambda: claim_folder(out, MARKER, overwrite)) if out else None
     exams = Exams(cohort, options)
-    method, everyone = default_method(exams), exams.everyone
+    if folder:
+        identity = identity_of(exams, holdout=holdout, libraries=library_versions())
+        exams.checkpoint = Checkpoint.beside(folder, identity)
+    model = _train(exams, holdout, groups, gallery)
+    if folder:
+        from_leader(lambda: model.save(folder, overwrite))
+        exams.checkpoint.discard()
+    return model
+
+
+def _train(exams: Exams, holdout: float, groups: Groups, gallery: bool) -> Model:
+    method, everyone, seed = default_method(exams), exams.everyone, exams.settings.seed
     held = np.zeros(len(everyone), bool)
     if holdout:
         parts = min(100, len(set(exams.patients)))
-        folds = exams.folds(everyone, parts, options.seed)
+        folds = exams.folds(everyone, parts, seed)
         # Evenly spaced folds, since a rare class fills neighbouring ones.
         held = np.isin(
             folds, np.linspace(0, parts, max(1, round(holdout * parts)), False, dtype=int)
         )
     learn, test = everyone[~held], everyone[held]
-    learners = Learners(exams, learn, test, options.seed)
+    learners = Learners(exams, learn, test, seed)
     fitted = assemble(exams, learners.train(method), learn, method)
     if not holdout:
         return fitted.model()
@@ -72,7 +94,7 @@ def train(
         f"{training_text(exams, [mean, method], results)}"
     )
     if probe := exams.recipe.probe:
-        trained = [learners.probe(probe, everyone, str(method.loss)), *fitted.trained[1:]]
+        trained = [learners.probe(probe, everyone), *fitted.trained[1:]]
         fitted = assemble(exams, trained, everyone, method)
         text += (
             " After the test, the saved model's ridge regression and calibration were "

@@ -1,10 +1,8 @@
 """A study's folder: what it was started with, and each finished fold."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from binocula.files import PathLike, claim_folder, write_text
 from binocula.model.storage import REPORT_FILES
 from binocula.study.results import Result
 from binocula.training.exams import Exams
-from binocula.training.recipes import Recipe
+from binocula.training.identity import identity_of
 
 FORMAT_VERSION = 1
 MARKER = "study.json"
@@ -25,23 +23,25 @@ _RESULTS = TypeAdapter(list[Result])
 
 
 class Ledger:
-    def __init__(self, folder: Path) -> None:
+    """Without a folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None) -> None:
         self.folder = folder
 
     def read(self, repeat: int, fold: int) -> list[Result] | None:
         """None if the fold has yet to be run, or its file is damaged."""
         try:
-            return _RESULTS.validate_json(self._path(repeat, fold).read_bytes())
+            path = self._path(repeat, fold)
+            return _RESULTS.validate_json(path.read_bytes()) if path else None
         except (FileNotFoundError, ValidationError):
             return None
 
     def write(self, results: list[Result]) -> None:
-        write_text(
-            self._path(results[0].repeat, results[0].fold), _RESULTS.dump_json(results).decode()
-        )
+        if path := self._path(results[0].repeat, results[0].fold):
+            write_text(path, _RESULTS.dump_json(results).decode())
 
-    def _path(self, repeat: int, fold: int) -> Path:
-        return self.folder / "folds" / f"repeat-{repeat}-fold-{fold}.json"
+    def _path(self, repeat: int, fold: int) -> Path | None:
+        return self.folder and self.folder / "folds" / f"repeat-{repeat}-fold-{fold}.json"
 
 
 def check_folder(path: PathLike) -> Path:
@@ -56,14 +56,13 @@ def check_folder(path: PathLike) -> Path:
 
 @contextmanager
 def open_ledger(
-    folder: Path, exams: Exams, design: dict[str, Any], overwrite: bool
+    folder: Path | None, exams: Exams, design: dict[str, Any], overwrite: bool
 ) -> Iterator[Ledger]:
     """Refuses a folder that was started with other data or settings, unless `overwrite`."""
-    settings = {k: v for k, v in asdict(exams.settings).items() if k not in ("device", "weights")}
-    identity = {"format_version": FORMAT_VERSION, **design, **settings, "data": _fingerprint(exams)}
-    identity["weights"] = _weights_digests(exams.settings.weights)
-    identity["recipe details"] = TypeAdapter(Recipe).dump_python(exams.recipe, mode="json")
-    identity = json.loads(json.dumps(identity))
+    if folder is None:
+        yield Ledger(None)
+        return
+    identity = identity_of(exams, format_version=FORMAT_VERSION, **design)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(timeout=0)
@@ -100,18 +99,3 @@ def _check_same(folder: Path, identity: dict[str, Any]) -> None:
             f"The study in {folder} was started with {', '.join(changes)}. Use another folder, or "
             "pass --overwrite to start again."
         )
-
-
-def _weights_digests(weights: Path | None) -> list[str]:
-    if weights is None:
-        return []
-    files = sorted(weights.glob("*.safetensors")) if weights.is_dir() else [weights]
-    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
-
-
-def _fingerprint(exams: Exams) -> str:
-    cohort = exams.cohort
-    texts = [exams.layout.model_dump_json(), exams.images.digests, cohort.rows["patient"].tolist()]
-    texts += [cohort.column(name).tolist() for name in exams.settings.covariates]
-    numbers = exams.slots.tobytes() + exams.labels.nan_to_num(1e300).numpy().tobytes()
-    return hashlib.sha256(json.dumps(texts).encode() + numbers).hexdigest()

@@ -94,9 +94,7 @@ def training_text(exams: Exams, methods: Sequence[Method], results: Sequence[Res
             "Ridge regression was fitted to frozen, pretrained features of "
             f"{' and '.join(recipe.probe.backbones)}"
             f"{', with left eyes mirrored' * exams.layout.eyes}. Its penalty was "
-            "chosen by leaving out "
-            "one learning patient at a time; under the copula it allowed for correlated errors "
-            "within an exam wherever that lowered the left-out error."
+            "chosen by leaving out one learning patient at a time."
         )
     if (tuning := recipe.tuning) and tuning.warm_up:
         network = tuning.architecture

@@ -16,6 +16,7 @@ from binocula.model.description import Description
 from binocula.model.forecast import Question, forecast, log_likelihood
 from binocula.model.prediction import identified
 from binocula.outcomes import Record
+from binocula.study.subgroups import Groups
 from binocula.training.exams import Exams, Indices
 from binocula.training.fitting import Fitted
 from binocula.training.loop import Curve
@@ -95,7 +96,7 @@ class Evidence:
     results: Sequence[Result]
     main: str
     methods_text: str
-    groups: dict[str, NDArray[np.str_]]
+    groups: Groups
 
     @property
     def methods(self) -> list[str]:

@@ -14,9 +14,10 @@ from binocula.settings import split_names
 
 MIN_PATIENTS = 5
 _MAX_GROUPS = 30
+Groups = dict[str, NDArray[np.str_]]
 
 
-def subgroups(cohort: Cohort, by: str | Sequence[str]) -> dict[str, NDArray[np.str_]]:
+def subgroups(cohort: Cohort, by: str | Sequence[str]) -> Groups:
     """Each row's group under each name. A numeric column with many values is cut in thirds.
 
     Groups of under five patients are pooled, so that no name in a report points to a person.

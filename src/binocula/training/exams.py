@@ -1,7 +1,7 @@
 """A checked cohort as tensors, with what folds and methods can share computed once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,14 @@ from binocula.data.headers import field_of
 from binocula.data.problems import Problem, raise_stops
 from binocula.data.splits import assign_folds
 from binocula.errors import BinoculaError
-from binocula.model.batches import Batch, batch_size
+from binocula.model.batches import Batch, ImageFunction, batch_size
 from binocula.model.quality import measure, sketch
 from binocula.networks.network import Architecture, Network, as_input, choose_device
 from binocula.progress import say, track
+from binocula.ranks import gather, share
 from binocula.settings import Settings
+from binocula.training import precision
+from binocula.training.checkpoint import Checkpoint
 from binocula.training.recipes import resolve
 
 Indices = NDArray[np.int64]
@@ -58,31 +61,39 @@ class Exams:
             0
         ]
         self.everyone: Indices = np.arange(len(self.slots))
+        self.checkpoint = Checkpoint()
         self._resident: Tensor | None = None
         self._networks: dict[Architecture, Network] = {}
-        self._features: dict[Architecture, Tensor] = {}
+        self._features: dict[Architecture, NDArray[np.float32]] = {}
         self.measures = self.map(lambda images, _: measure(images), self.everyone)
         self.sketches = self.map(lambda images, _: sketch(images.cpu()), self.everyone)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_resident": None}
 
+    def move_to(self, device: torch.device) -> None:
+        if device != self.device:
+            self.device, self._resident = device, None
+            for network in self._networks.values():
+                network.to(device)
+
     def batch(self, exams: Indices, mask: Tensor | None = None) -> Batch:
         mask = self.mask[exams] if mask is None else mask
         return Batch(as_input(self._pixels(self.slots[exams].T[mask.T.numpy()])), mask)
 
-    def batches(self, exams: Indices, what: str = "") -> Iterator[Batch]:
-        step = max(1, batch_size(self.recipe.size, self.device) // len(self.layout.views))
-        starts = range(0, len(exams), step)
-        for start in track(starts, what, len(starts)) if what else starts:
-            yield self.batch(exams[start : start + step])
-
     @torch.no_grad()
-    def map(
-        self, function: Callable[[Tensor, Sequence[int]], Tensor], exams: Indices, what: str = ""
-    ) -> Tensor:
-        """A function of images, as (exams, views, ...) on the CPU."""
-        return torch.cat([batch.run(function).cpu() for batch in self.batches(exams, what)])
+    def map(self, function: ImageFunction, exams: Indices, what: str = "") -> Tensor:
+        """A function of images, as (exams, views, ...) on the CPU. Ranks share the work."""
+        step = max(1, batch_size(self.recipe.size, self.device) // len(self.layout.views))
+        starts = share(range(0, len(exams), step))
+        shown = track(starts, what, len(starts)) if what else starts
+        parts = ((s, self.batch(exams[s : s + step]).run(function).cpu()) for s in shown)
+        whole = torch.empty(0)
+        for start, part in gather(parts):
+            if not start:
+                whole = part.new_empty(len(exams), *part.shape[1:])
+            whole[start : start + step] = part
+        return whole
 
     def pretrained(self, architecture: Architecture) -> Network:
         """A shared network; copy it before changing it."""
@@ -93,9 +104,14 @@ class Exams:
 
     def features(self, architecture: Architecture) -> Tensor:
         if architecture not in self._features:
-            network = self.pretrained(architecture)
-            self._features[architecture] = self.map(network.features, self.everyone, "Features")
-        return self._features[architecture]
+            key = architecture.model_dump_json()
+            if (features := self.checkpoint.load(key)) is None:
+                network = self.pretrained(architecture)
+                with precision.for_features(network, self.device):
+                    features = self.map(network.features, self.everyone, "Features")
+                self.checkpoint.save(key, features)
+            self._features[architecture] = features.numpy()  # joblib shares arrays with workers
+        return torch.from_numpy(self._features[architecture])
 
     def share_features(self) -> None:
         """Computes the frozen features now, so that worker processes need not."""

@@ -2,6 +2,7 @@
 
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,12 +11,14 @@ from torch import Tensor, nn
 from binocula.model.fusion import pooled
 from binocula.model.regression import regress
 from binocula.networks.network import Architecture, Network
+from binocula.ranks import from_leader
 from binocula.training.exams import Exams, Indices
 from binocula.training.loop import Curve, Run, outcome_outputs, run_stage
 from binocula.training.methods import Method
 from binocula.training.objectives import CopulaLoss, Empirical, make_objective
 from binocula.training.probe import Probe
 from binocula.training.recipes import Tuning
+from binocula.training.ridge import ROWS_AT_ONCE
 
 _VALIDATION_FOLDS = 4  # a quarter of the learning patients: the papers' 6:2:2
 _CLEARLY_WORSE = 1.1
@@ -39,14 +42,14 @@ class Learners:
 
     def __init__(self, exams: Exams, learn: Indices, test: Indices, seed: int) -> None:
         self.exams, self.learn, self.test, self.seed = exams, learn, test, seed
-        self._probes: dict[tuple[Architecture, bytes], Probe] = {}
+        self._probes: dict[tuple[Architecture, bytes], Trained] = {}
         self._warm: dict[tuple[Architecture, bool], tuple[Network, Curve]] = {}
 
     def train(self, method: Method) -> list[Trained]:
         recipe = self.exams.recipe
         if method.loss is None:
             return []
-        probe = self.probe(recipe.probe, self.learn, method.loss) if recipe.probe else None
+        probe = self.probe(recipe.probe, self.learn) if recipe.probe else None
         tuned = None
         if tuning := recipe.tuning:
             architecture = tuning.architecture
@@ -62,24 +65,20 @@ class Learners:
         """The learning exams that the papers' recipes stop and calibrate on."""
         return self.learn[self.exams.folds(self.learn, _VALIDATION_FOLDS, self.seed) == 0]
 
-    def probe(self, architecture: Architecture, train: Indices, loss: str) -> Trained:
-        exams = self.exams
-        features, shared = exams.features(architecture), exams.pretrained(architecture)
-        key = (architecture, train.tobytes())
+    def probe(self, architecture: Architecture, train: Indices) -> Trained:
+        exams, key = self.exams, (architecture, train.tobytes())
         if key not in self._probes:
-            arguments = (
-                features[train],
-                exams.mask[train],
-                exams.labels[train],
-                exams.patients[train],
-            )
-            self._probes[key] = Probe(*arguments, shared.widths, exams.layout)
-        head, held_out = self._probes[key].fit(correlated=loss.startswith("copula"))
-        outputs = head(features.flatten(0, 1)).unflatten(0, features.shape[:2])
-        outputs[train] = held_out
-        network = copy(shared)
-        network._modules = {**shared._modules, "head": head.to(exams.device)}
-        return Trained([network], outputs * exams.mask[..., None])
+            features, shared = exams.features(architecture), exams.pretrained(architecture)
+            mask, labels = torch.zeros_like(exams.mask), torch.full_like(exams.labels, torch.nan)
+            mask[train], labels[train] = exams.mask[train], exams.labels[train]
+            probe = Probe(features, mask, labels, exams.patients, shared.widths, exams.layout)
+            head, held_out = probe.fit()
+            outputs = torch.cat([head(f.flatten(0, 1)) for f in features.split(ROWS_AT_ONCE)])
+            outputs = held_out.where(mask[..., None], outputs.view_as(held_out))
+            network = copy(shared)
+            network._modules = {**shared._modules, "head": head.to(exams.device)}
+            self._probes[key] = Trained([network], outputs * exams.mask[..., None])
+        return self._probes[key]
 
     def _published(self, tuning: Tuning, architecture: Architecture, method: Method) -> Trained:
         exams, valid = self.exams, self.validation()
@@ -108,16 +107,17 @@ class Learners:
         folds = exams.folds(self.learn, tuning.folds, self.seed)
         for fold in range(tuning.folds):
             train, unseen = self.learn[folds != fold], self.learn[folds == fold]
-            start = self.probe(architecture, train, "empirical")
+            start = self.probe(architecture, train)
             warm = pooled(start.outputs[train], exams.mask[train], exams.layout)
             scales = self._moments(train)[1][[t for _, t in exams.layout.outcomes]]
             objective = self._objective(method, warm, train, scales)
-            network = deepcopy(start.networks[0]).requires_grad_()
+            network = start.networks[0].thawed()
             run = Run(exams, train, None, tuning.batch, self.seed + fold, True, method.separate)
             name = f"fine-tuning {fold + 1} of {tuning.folds}"
             curves.append(run_stage(network, objective, tuning.main, run, name))
             outputs[unseen] = exams.map(network, unseen)
-            if not fold and self._relative_loss(outputs, rival.outputs, unseen) > _CLEARLY_WORSE:
+            judge = partial(self._relative_loss, outputs, rival.outputs, unseen)
+            if not fold and from_leader(judge) > _CLEARLY_WORSE:
                 return None
             if len(self.test):
                 outputs[self.test] += exams.map(network, self.test) / tuning.folds

@@ -1,8 +1,10 @@
 """The one loop of gradient steps."""
 
 import math
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from binocula.errors import BinoculaError
-from binocula.model.batches import Batch
+from binocula.model.batches import Batch, ImageFunction
 from binocula.model.fusion import pooled
 from binocula.networks.network import Network
-from binocula.progress import track
+from binocula.progress import say, track
+from binocula.ranks import team
+from binocula.training import precision, replicas
 from binocula.training.augmentation import augment
 from binocula.training.exams import Exams, Indices
-from binocula.training.precision import mixed_precision
 from binocula.training.recipes import Stage
 
 _WEIGHT_DECAY = 0.05
 _HEAD_RATE = 0.4  # divided by the number of features, which all pull the same way
-_RISE = 0.2  # the share of a cycle in which the rate climbs
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,23 @@ class Run:
     modern: bool = False
     separate: bool = False
 
+    @cached_property
+    def samples(self) -> tuple[Indices, Tensor, Tensor]:
+        """The exam, mask and labels of each unit that is shuffled."""
+        mask, labels = self.exams.mask[self.train], self.exams.labels[self.train].float()
+        if not self.separate:
+            return self.train, mask, labels
+        exam, view = mask.nonzero().unbind(1)
+        own = torch.zeros(mask.shape[1], labels.shape[1], dtype=torch.bool)
+        own.scatter_(1, torch.from_numpy(self.exams.layout.columns), True)
+        single = torch.eye(mask.shape[1], dtype=torch.bool)[view]
+        return self.train[exam.numpy()], single, labels[exam].where(own[view], torch.nan)
+
+    @property
+    def steps(self) -> int:
+        units = len(self.exams.layout.views) if self.separate else 1
+        return math.ceil(len(self.samples[0]) / (replicas.whole_batch(self.batch) * units))
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -48,63 +67,72 @@ class Curve:
 
 
 def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, name: str) -> Curve:
-    """Trains `network` in place."""
-    exams, device = run.exams, run.exams.device
-    torch.manual_seed(run.seed)
-    objective.to(device)
+    """Trains `network` in place, from the last epoch that the checkpoint holds."""
+    exams = run.exams
+    objective.to(exams.device)
     optimiser = _optimiser(network, objective, stage, run.modern)
-    members, mask, labels = _samples(run)
-    steps = math.ceil(len(members) / (run.batch * (mask.shape[1] if run.separate else 1)))
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: _rate(stage, s, steps))
-    precision = mixed_precision(network, device)
+    parts: list[Any] = [network, objective, optimiser]
     curve, best = Curve(name, [], []), None
-    shuffler = np.random.default_rng(run.seed)
-    for epoch in track(range(stage.epochs), name.capitalize(), stage.epochs):
+    if saved := exams.checkpoint.load(name):
+        say(f"Resuming the {name}: {len(saved['train'])} of {stage.epochs} epochs are finished.")
+        curve, best = Curve(name, saved["train"], saved["valid"]), saved["best"]
+        for part, state in zip(parts, saved["states"], strict=True):
+            part.load_state_dict(state)
+    replica, epochs = replicas.replicated(network), range(len(curve.train), stage.epochs)
+    for epoch in track(epochs, name.capitalize(), len(epochs)):
         network.train()
-        total = torch.zeros((), device=device)
-        for chosen in np.array_split(shuffler.permutation(len(members)), steps):
-            batch = exams.batch(members[chosen], mask[chosen])
-            if run.modern:
-                images = augment(network.resized(batch.images), flip=exams.layout.eyes)
-                batch = Batch(images, batch.mask)
-            with precision:
-                outputs = batch.run(network)
-            outputs = pooled(outputs, batch.mask.to(device, non_blocking=True), exams.layout)
-            loss = objective(outputs, labels[chosen].to(device, non_blocking=True))
+        total = torch.zeros((), device=exams.device)
+        for done, loss in _losses(network, replica, objective, run, epoch):
+            for group in optimiser.param_groups:
+                group["lr"] = group["initial_lr"] * stage.factor(done)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-            schedule.step()
             total += loss.detach()
         network.eval()
-        curve.train.append(_finite(total / steps, name, epoch))
+        replicas.average([total, *replicas.running_statistics(network)])
+        curve.train.append(_finite(total / run.steps, name, epoch))
         if run.valid is not None:
             with torch.no_grad():
-                outputs = outcome_outputs(network, exams, run.valid).to(device)
-                loss = objective(outputs, exams.labels[run.valid].float().to(device))
+                outputs = outcome_outputs(network, exams, run.valid).to(exams.device)
+                loss = objective(outputs, exams.labels[run.valid].float().to(exams.device))
+            replicas.average([loss])
             curve.valid.append(_finite(loss, name, epoch))
             if curve.valid[-1] <= min(curve.valid):
                 best = deepcopy(network.state_dict())
+        states = [part.state_dict() for part in parts]
+        exams.checkpoint.save(name, asdict(curve) | {"best": best, "states": states})
     if best:
         network.load_state_dict(best)
-    network.zero_grad()
+    network.eval().zero_grad()
     return curve
+
+
+def _losses(
+    network: Network, replica: ImageFunction, objective: nn.Module, run: Run, epoch: int
+) -> Iterator[tuple[float, Tensor]]:
+    """Each step's place in epochs, and its loss. Nothing here waits for the device."""
+    exams, device = run.exams, run.exams.device
+    members, mask, labels = run.samples
+    autocast = precision.for_steps(network, device)
+    # An epoch's randomness depends on no earlier one, so a resumed run is the unbroken run.
+    shuffler = np.random.default_rng([run.seed, epoch])
+    torch.manual_seed(int(shuffler.integers(2**31)) + team().rank)
+    for step, whole in enumerate(np.array_split(shuffler.permutation(len(members)), run.steps)):
+        chosen, weight = replicas.own_part(whole)
+        batch = exams.batch(members[chosen], mask[chosen])
+        if run.modern:
+            images = augment(network.resized(batch.images), flip=exams.layout.eyes)
+            batch = Batch(images, batch.mask)
+        with autocast:
+            outputs = batch.run(replica)
+        outputs = pooled(outputs, batch.mask.to(device, non_blocking=True), exams.layout)
+        loss = objective(outputs, labels[chosen].to(device, non_blocking=True))
+        yield epoch + (step + 0.5) / run.steps, weight * loss
 
 
 def outcome_outputs(network: Network, exams: Exams, chosen: Indices) -> Tensor:
     return pooled(exams.map(network, chosen), exams.mask[chosen], exams.layout)
-
-
-def _samples(run: Run) -> tuple[Indices, Tensor, Tensor]:
-    """The exam, mask and labels of each unit that is shuffled."""
-    mask, labels = run.exams.mask[run.train], run.exams.labels[run.train].float()
-    if not run.separate:
-        return run.train, mask, labels
-    exam, view = mask.nonzero().unbind(1)
-    own = torch.zeros(mask.shape[1], labels.shape[1], dtype=torch.bool)
-    own.scatter_(1, torch.from_numpy(run.exams.layout.columns), True)
-    single = torch.eye(mask.shape[1], dtype=torch.bool)[view]
-    return run.train[exam.numpy()], single, labels[exam].where(own[view], torch.nan)
 
 
 def _optimiser(
@@ -116,17 +144,9 @@ def _optimiser(
         {"params": list(network.head.parameters()), "lr": head_rate},
         {"params": list(objective.parameters()), "weight_decay": 0.0},
     ]
+    for group in groups:
+        group["initial_lr"] = group.get("lr", stage.rate)
     return torch.optim.AdamW(groups, stage.rate, weight_decay=_WEIGHT_DECAY * modern, fused=True)
-
-
-def _rate(stage: Stage, step: int, steps: int) -> float:
-    if stage.period:
-        return float(stage.drop ** (step // steps // stage.period))
-    done = (step + 0.5) / (steps * stage.epochs)
-    return min(
-        done / _RISE,
-        (1 + math.cos(math.pi * (done - _RISE) / (1 - _RISE))) / 2 if done > _RISE else 1,
-    )
 
 
 def _finite(loss: Tensor, stage: str, epoch: int) -> float:

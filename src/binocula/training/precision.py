@@ -1,4 +1,4 @@
-"""Where gradient steps are faster in bfloat16. The head and the likelihood never use it."""
+"""Where bfloat16 saves time in training. The head, the likelihood and prediction never use it."""
 
 import torch
 from torch import nn
@@ -7,19 +7,22 @@ from binocula.networks.backbones import Plain
 from binocula.networks.network import Network
 
 
-def mixed_precision(network: Network, device: torch.device) -> torch.autocast:
-    if device.type == "cuda":
-        pays = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        pays = device.type == "cpu" and _cpu_has_bfloat16() and not any(map(_slow, network.modules()))
-    return torch.autocast(device.type, torch.bfloat16, enabled=pays)
-
-
-def _cpu_has_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-
-
-def _slow(module: nn.Module) -> bool:
+def for_steps(network: Network, device: torch.device) -> torch.autocast:
     """On a CPU, tiny networks and the gradients of depthwise convolutions lose by it."""
-    depthwise = isinstance(module, nn.Conv2d) and module.groups > 1 and module.weight.requires_grad
-    return depthwise or isinstance(module, Plain)
+    slow = any(
+        isinstance(module, Plain) or (isinstance(module, nn.Conv2d) and module.groups > 1)
+        for module in network.modules()
+    )
+    return _bfloat16(device, device.type != "cpu" or not slow)
+
+
+def for_features(network: Network, device: torch.device) -> torch.autocast:
+    return _bfloat16(device, all(backbone.cut.robust for backbone in network.parts))
+
+
+def _bfloat16(device: torch.device, wanted: bool) -> torch.autocast:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)

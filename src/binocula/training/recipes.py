@@ -1,5 +1,6 @@
 """The recipes, as settings of the one training path."""
 
+import math
 from dataclasses import dataclass, replace
 
 from binocula.networks.network import Architecture
@@ -7,6 +8,10 @@ from binocula.outcomes import DEFAULT_CUTOFF, Layout
 from binocula.settings import Settings
 
 PAPERS_CUTOFF = -8.0
+_RISE = 0.2  # the share of a cycle in which the rate climbs
+_RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
+    ("mobilenet", "resnet", "efficientnet", "densenet"), 1e-3
+)
 _HALVED_ABOVE = 160  # larger images are fine-tuned at half their size
 
 
@@ -18,6 +23,15 @@ class Stage:
     rate: float
     period: float | None = None
     drop: float = 0.5
+
+    def factor(self, done: float) -> float:
+        """What the rate is multiplied by after `done` epochs."""
+        if self.period:
+            return float(self.drop ** (int(done) // self.period))
+        share = done / self.epochs
+        if share < _RISE:
+            return share / _RISE
+        return (1 + math.cos(math.pi * (share - _RISE) / (1 - _RISE))) / 2
 
     def scaled(self, factor: float) -> "Stage":
         period = self.period and self.period * factor
@@ -64,10 +78,10 @@ def resolve(settings: Settings, layout: Layout) -> Recipe:
 
 
 def _pretrained(settings: Settings) -> Recipe:
-    size, chosen = settings.size or 224, settings.backbone
-    frozen = ("convnext-atto",) if settings.recipe == "quick" else ("convnext-atto", "dinov2-small")
+    size, chosen, best = settings.size or 224, settings.backbone, settings.recipe == "best"
+    frozen = chosen or ("convnext-atto" if settings.recipe == "quick" else "dinov2-base")
     probe = Architecture(
-        backbones=(chosen,) if chosen else frozen, size=size, regions=True, mirror=True
+        backbones=(frozen,), size=size, regions=True, mirror=True, flip_average=best
     )
     if settings.recipe == "quick":
         return Recipe(size, probe, None)
@@ -79,10 +93,8 @@ def _pretrained(settings: Settings) -> Recipe:
             "flip_average": True,
         }
     )
-    rate = (
-        1e-3 if backbone.startswith(("mobilenet", "resnet", "efficientnet", "densenet")) else 1e-4
-    )
-    epochs, folds = (8, 3) if settings.recipe == "default" else (12, 4)
+    rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
+    epochs, folds = (10, 5) if best else (4, 3)
     return Recipe(size, probe, Tuning(tuned, Stage(epochs, rate), folds=folds))
 
 

@@ -1,0 +1,86 @@
+"""The plain way to do each job, with Pillow, a DataLoader and a textbook PyTorch loop.
+
+python benchmarks/plain.py predict FOLDER OUT.csv
+python benchmarks/plain.py train SHEET OUT
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torchvision
+from PIL import Image
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+
+class Photographs(Dataset):
+    def __init__(self, paths: list[Path], labels: np.ndarray | None = None, size: int = 224):
+        self.paths = paths
+        self.labels = np.zeros(len(paths)) if labels is None else labels
+        self.transform = transforms.Compose(
+            [
+                transforms.Resize((size, size)),
+                transforms.ToTensor(),
+                transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+            ]
+        )
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int):
+        image = Image.open(self.paths[index]).convert("RGB")
+        return self.transform(image), self.labels[index].astype(np.float32)
+
+
+def labelled(sheet: Path, size: int = 224) -> Photographs:
+    table = pd.read_csv(sheet)
+    paths = [sheet.parent / image for image in table["image"]]
+    return Photographs(paths, table[["se", "al"]].to_numpy(), size)
+
+
+def resnet_small() -> nn.Module:
+    stages = list(torchvision.models.resnet18().children())[:6]
+    return nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 2))
+
+
+def train_epoch(network: nn.Module, data: Photographs, device: str = "cpu") -> None:
+    optimiser = torch.optim.Adam(network.to(device).train().parameters(), 1e-3)
+    for images, labels in DataLoader(data, batch_size=32, shuffle=True):
+        loss = nn.functional.mse_loss(network(images.to(device)), labels.to(device))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        loss.item()
+
+
+@torch.no_grad()
+def outputs(network: nn.Module, data: Photographs, workers: int = 0) -> np.ndarray:
+    loader = DataLoader(data, batch_size=32, num_workers=workers)
+    return torch.cat([network.eval()(images) for images, _ in loader]).numpy()
+
+
+def predict(folder: str, out: str, workers: str = "0") -> None:
+    """The weights are random, which costs the same as trained ones."""
+    paths = sorted(Path(folder).glob("*.jpg"))
+    found = outputs(torchvision.models.resnet18(num_classes=2), Photographs(paths), int(workers))
+    pd.DataFrame(found, paths, ["se", "al"]).to_csv(out)
+
+
+def train(sheet: str, out: str) -> None:
+    """What `--recipe quick` replaces: ridge regression on the same frozen network."""
+    import timm
+    from sklearn.linear_model import RidgeCV
+
+    network = timm.create_model("convnext_atto.d2_in1k", pretrained=True, num_classes=0)
+    data = labelled(Path(sheet))
+    ridge = RidgeCV(np.logspace(-1, 4, 9)).fit(outputs(network, data), data.labels)
+    np.save(out, ridge.coef_)
+
+
+if __name__ == "__main__":
+    {"predict": predict, "train": train}[sys.argv[1]](*sys.argv[2:])

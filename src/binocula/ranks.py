@@ -1,0 +1,110 @@
+"""Work shared between the processes that torchrun starts. With one process, all is a no-op."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from binocula.errors import BinoculaError
+from binocula.progress import silenced
+
+Value = TypeVar("Value")
+_PATIENCE = timedelta(days=7)  # a rank may wait for another's whole share of a study
+
+
+@dataclass(frozen=True)
+class Team:
+    """`local` is this process's number on its own machine, if it was started by torchrun."""
+
+    rank: int = 0
+    size: int = 1
+    local: int | None = None
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+
+_team = ContextVar("team", default=Team())  # noqa: B039  # it is immutable
+team = _team.get
+
+
+@contextmanager
+def across_ranks() -> Iterator[None]:
+    """Under torchrun, `train`, `cross_validate` and `predict` share their work inside this block.
+
+    Every rank must make the same calls. Each gets the whole result, and rank 0 writes the files.
+    """
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
+        yield
+        return
+    import torch
+    from torch import distributed
+
+    local, ours = int(os.environ.get("LOCAL_RANK", 0)), not distributed.is_initialized()
+    if gpus := torch.cuda.device_count():
+        torch.cuda.set_device(local % gpus)
+    if ours:
+        nccl = gpus and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
+    joined = Team(distributed.get_rank(), distributed.get_world_size(), local)
+    with _acting_as(joined), nullcontext() if joined.leads else silenced():
+        yield
+        wait()
+    if ours:
+        distributed.destroy_process_group()
+
+
+def alone() -> AbstractContextManager[None]:
+    """Inside, this rank works by itself."""
+    return _acting_as(Team(local=team().local))
+
+
+def share(items: Sequence[Value]) -> Sequence[Value]:
+    """This rank's part: a run of items, so that `gather` gives them back in order."""
+    rank, size = team().rank, team().size
+    return items[-(-len(items) * rank // size) : -(-len(items) * (rank + 1) // size)]
+
+
+def gather(items: Iterable[Value]) -> Iterable[Value]:
+    """Every rank's items, in the order of the ranks."""
+    if team().size == 1:
+        return items
+    from torch import distributed
+
+    parts: list[Any] = [None] * team().size
+    distributed.all_gather_object(parts, list(items))
+    return [item for part in parts for item in part]
+
+
+def wait() -> None:
+    gather([])
+
+
+def from_leader(work: Callable[[], Value]) -> Value:
+    """Rank 0 does `work` alone; every rank gets its result, or its refusal."""
+    if team().size == 1:
+        return work()
+    outcomes: list[Value | BinoculaError] = []
+    if team().leads:
+        try:
+            with alone():
+                outcomes.append(work())
+        except BinoculaError as error:
+            outcomes.append(error)
+    (outcome,) = gather(outcomes)
+    if isinstance(outcome, BinoculaError):
+        raise outcome
+    return outcome
+
+
+@contextmanager
+def _acting_as(new: Team) -> Iterator[None]:
+    token = _team.set(new)
+    try:
+        yield
+    finally:
+        _team.reset(token)
