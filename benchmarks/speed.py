@@ -16,7 +16,8 @@ from PIL import Image, ImageEnhance
 from reporting import show
 
 import binocula
-from binocula.networks.network import Network, choose_device
+from binocula.networks.devices import choose_device
+from binocula.networks.network import Network
 from binocula.settings import Settings
 from binocula.training.exams import Exams
 from binocula.training.loop import Run, run_stage
@@ -59,7 +60,7 @@ def predict(args: argparse.Namespace, scratch: Path) -> None:
             image, shift = lit[n % len(lit)], n // len(lit)
             moved = image.crop((shift, 0, image.width + shift, image.height))
             moved.save(folder / name, qtables=originals[0].quantization)
-        table.assign(al=20 - table["se"])[:80].to_csv(folder / "labels.csv", index=False)
+        table.assign(al=20 - table["se"])[::7].to_csv(folder / "labels.csv", index=False)
     model, out = scratch / "model", scratch / "out.csv"
     command("train", folder / "labels.csv", *QUICK, "--backbone=resnet18.a1_in1k", "--out", model)
     rows = {

@@ -11,7 +11,6 @@ import binocula
 
 SCRIPT = """
 import json, os, sys
-import torch
 import binocula
 from binocula.cli import main
 from binocula.model import prediction
@@ -20,18 +19,17 @@ sheet, saved, five, out, quick, plain = json.loads(sys.argv[1])
 flags = [f"--{name}={value}" for name, value in quick.items()]
 examined, examine = [], prediction.examine
 prediction.examine = lambda *given: examined.append(len(given[3])) or examine(*given)
-torch.distributed.init_process_group("gloo")
 main(["predict", saved, sheet, f"--out={out}/all.csv"])
 main(["predict", saved, five, f"--out={out}/five.csv"])
 main(["cv", sheet, "--targets=se,al", "--folds=3", f"--out={out}/study", *flags])
 with binocula.across_ranks():
     cohort = binocula.read_cohort(sheet, "se,al")
     model = binocula.train(cohort, recipe="oucopula", size=32, epochs=2)
+    model.save(f"{out}/adapters")
     binocula.train(cohort, out=f"{out}/model", **plain)
 state = [float(tensor.double().sum()) for tensor in model.networks[0][0].state_dict().values()]
 with open(f"{out}/rank-{os.environ['RANK']}.json", "w") as file:
     json.dump([sum(examined), state, model.description.calibration.errors[0].correlation], file)
-torch.distributed.destroy_process_group()
 """
 # Without BatchNorm, two ranks' gradients are exactly those of the whole batch.
 PLAIN = {"recipe": "cecnn", "backbone": "lenet-small", "size": 48, "epochs": 2}

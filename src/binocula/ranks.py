@@ -1,5 +1,6 @@
 """Work shared between the processes that torchrun starts. With one process, all is a no-op."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -44,18 +45,17 @@ def across_ranks() -> Iterator[None]:
     import torch
     from torch import distributed
 
-    local, ours = int(os.environ.get("LOCAL_RANK", 0)), not distributed.is_initialized()
+    local, neighbours = (int(os.environ.get(n, 0)) for n in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(local % gpus)
-    if ours:
-        nccl = gpus and distributed.is_nccl_available()
+    if not distributed.is_initialized():
+        nccl = gpus >= max(neighbours, 1) and distributed.is_nccl_available()  # a GPU for each
         distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
+        atexit.register(distributed.destroy_process_group)  # a later block needs the same group
     joined = Team(distributed.get_rank(), distributed.get_world_size(), local)
     with _acting_as(joined), nullcontext() if joined.leads else silenced():
         yield
         wait()
-    if ours:
-        distributed.destroy_process_group()
 
 
 def alone() -> AbstractContextManager[None]:
@@ -88,17 +88,19 @@ def from_leader(work: Callable[[], Value]) -> Value:
     """Rank 0 does `work` alone; every rank gets its result, or its refusal."""
     if team().size == 1:
         return work()
-    outcomes: list[Value | BinoculaError] = []
+    from torch import distributed
+
+    outcome: list[Any] = [None]
     if team().leads:
         try:
             with alone():
-                outcomes.append(work())
+                outcome = [work()]
         except BinoculaError as error:
-            outcomes.append(error)
-    (outcome,) = gather(outcomes)
-    if isinstance(outcome, BinoculaError):
-        raise outcome
-    return outcome
+            outcome = [error]
+    distributed.broadcast_object_list(outcome, 0)
+    if isinstance(outcome[0], BinoculaError):
+        raise outcome[0]
+    return outcome[0]
 
 
 @contextmanager

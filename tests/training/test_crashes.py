@@ -89,7 +89,10 @@ def test_workers_give_the_same_study_and_a_dead_one_loses_nothing(
         patch.setattr(folds, "_run", die_in_the_last_fold)
         with pytest.raises(binocula.BinoculaError, match="worker process died"):
             binocula.cross_validate(cohort, out=tmp_path, jobs=2, **options)
-    found = binocula.cross_validate(cohort, out=tmp_path, jobs=2, **options).predictions
+    kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("folds/*")}
+    found = binocula.cross_validate(cohort, out=tmp_path, overwrite=True, **options).predictions
+    assert kept
+    assert kept == {file: file.stat().st_mtime_ns for file in kept}
     pd.testing.assert_frame_equal(found, expected, atol=2e-3, rtol=0)
 
 

@@ -1,7 +1,5 @@
 """The `binocula` command. Commands import what they need, so that `--help` is quick."""
 
-import atexit
-import gc
 import sys
 import tomllib
 import warnings
@@ -13,6 +11,7 @@ from cyclopts import App, Parameter
 from cyclopts.config import Dict
 
 from binocula.cli import data, models, studies
+from binocula.cli.process import tune_memory
 from binocula.errors import BinoculaError
 
 app = App(
@@ -59,9 +58,7 @@ def _read_config(path: Path) -> Dict:
 
 
 def run() -> None:
-    """The entry point. Collecting garbage among the libraries' own objects would cost seconds."""
-    gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)
+    tune_memory()
     main()
 
 

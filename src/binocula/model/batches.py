@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from binocula.networks.devices import sent
 from binocula.networks.network import Maps, Network
 
 ImageFunction = Callable[[Tensor, Sequence[int]], Tensor]  # of images and each view's count
@@ -46,7 +47,7 @@ def learner_outputs(
 def by_slot(values: Tensor, mask: Tensor) -> Tensor:
     """A value an image, in batch order, as (exams, views, ...) with zeros where there is none."""
     if len(values) < mask.numel():
-        places = mask.T.flatten().nonzero()[:, 0].to(values.device, non_blocking=True)
+        places = sent(mask.T.flatten().nonzero()[:, 0], values.device)
         values = values.new_zeros(mask.numel(), *values.shape[1:]).index_copy(0, places, values)
     return values.unflatten(0, mask.T.shape).transpose(0, 1)
 

@@ -20,7 +20,7 @@ from binocula.model.forecast import Question
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.prediction import Survey, Watcher, prediction_table, survey
 from binocula.model.storage import Networks, read_model, write_model
-from binocula.networks.network import choose_device
+from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
 from binocula.progress import say
 from binocula.ranks import from_leader
@@ -100,11 +100,13 @@ class Model:
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Writes the model's folder, whole or not at all."""
-        return write_model(path, self.description, self.networks, self.report, overwrite)
+        contents = self.description, self.networks, self.report
+        return from_leader(lambda: write_model(path, *contents, overwrite))
 
     def export(self, path: PathLike, level: float = 0.9, overwrite: bool = False) -> None:
         """Writes one ONNX file, from prepared images to calibrated predictions."""
-        export_onnx(self.description, self.networks, claim_file(path, overwrite), level)
+        contents = self.description, self.networks
+        from_leader(lambda: export_onnx(*contents, claim_file(path, overwrite), level))
 
     def aligned(self, cohort: Cohort, needed: Sequence[str]) -> Cohort:
         """The cohort under this model's layout. It must hold the `needed` targets."""

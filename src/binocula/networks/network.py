@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from binocula.errors import BinoculaError
 from binocula.networks.adapters import add_adapters, route
 from binocula.networks.backbones import Backbone, build_backbone
 from binocula.outcomes import Layout, Record
@@ -140,18 +139,3 @@ class Network(nn.Module):
 def as_input(pixels: Tensor) -> Tensor:
     """Prepared uint8 images (n, size, size, 3) as a network takes them."""
     return pixels.permute(0, 3, 1, 2).float() / 255
-
-
-def choose_device(name: str | None = None) -> torch.device:
-    """The named device, or the GPU if there is one."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    try:
-        device = torch.device(name) if name else accelerator or torch.device("cpu")
-    except RuntimeError:
-        raise BinoculaError(f"Unknown device {name!r}: try cpu, cuda, cuda:1 or mps.") from None
-    present = accelerator and device.type == accelerator.type
-    if device.type != "cpu" and not (
-        present and (device.index or 0) < torch.accelerator.device_count()
-    ):
-        raise BinoculaError(f"This machine has no device {name}.")
-    return device

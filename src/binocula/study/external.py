@@ -21,6 +21,7 @@ from binocula.model.model import Model
 from binocula.model.prediction import Survey, survey
 from binocula.model.thresholds import choose_thresholds
 from binocula.progress import say
+from binocula.ranks import from_leader, team
 from binocula.study.gallery import with_mistakes
 from binocula.study.report import Study, make_study
 from binocula.study.results import Evidence, evaluate
@@ -49,7 +50,7 @@ def validate(
         gallery: put the images with the worst errors in the report.
         accept_unfamiliar: include images unlike the training images, such as another camera's.
     """
-    folder = claim_folder(out, MARKER, overwrite) if out else None
+    folder = from_leader(lambda: claim_folder(out, MARKER, overwrite)) if out else None
     description, layout = model.description, model.description.layout
     raise_stops(cohort.problems)
     cohort, groups = (
@@ -57,7 +58,7 @@ def validate(
         subgroups(cohort, by),
     )
     if recalibrate:
-        claim_folder(recalibrate, storage.MARKER, overwrite)
+        from_leader(lambda: claim_folder(recalibrate, storage.MARKER, overwrite))
     seen = survey(description, model.networks, cohort, not accept_unfamiliar)
     cohort, refused = (
         seen.cohort,
@@ -97,7 +98,7 @@ def validate(
     )
     if recalibrate:
         _recalibrated(model, seen, usable).save(recalibrate, overwrite)
-    if folder:
+    if folder and team().leads:
         with writing_folder(folder, storage.REPORT_FILES) as draft:
             study.write(draft)
             write_text(draft / MARKER, description.provenance.model_dump_json(indent=1))

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 
 from binocula.errors import BinoculaError
 from binocula.progress import say, silenced, track
-from binocula.ranks import alone, from_leader, gather, share, team
+from binocula.ranks import alone, from_leader, gather, share
 from binocula.study.gallery import with_mistakes
 from binocula.study.ledger import Ledger
 from binocula.study.results import Result, evaluate_fitted
@@ -67,8 +67,7 @@ def run_folds(
 
 def _devices(exams: Exams, jobs: int) -> list[torch.device]:
     """Local workers take the GPUs in turn, unless the user or torchrun chose one."""
-    chosen = exams.device.index is not None or team().local is not None
-    if jobs == 1 or exams.device.type != "cuda" or chosen:
+    if jobs == 1 or exams.device.type != "cuda" or exams.device.index is not None:
         return [exams.device]
     return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
 

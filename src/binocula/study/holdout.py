@@ -59,7 +59,7 @@ def train(
         exams.checkpoint = Checkpoint.beside(folder, identity)
     model = _train(exams, holdout, groups, gallery)
     if folder:
-        from_leader(lambda: model.save(folder, overwrite))
+        model.save(folder, overwrite)
         exams.checkpoint.discard()
     return model
 

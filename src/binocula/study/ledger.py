@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from binocula.errors import BinoculaError
 from binocula.files import PathLike, claim_folder, write_text
-from binocula.model.storage import REPORT_FILES
+from binocula.model.storage import REPORT, REPORT_FILES
 from binocula.study.results import Result
 from binocula.training.exams import Exams
 from binocula.training.identity import identity_of
@@ -69,7 +69,7 @@ def open_ledger(
     except Timeout:
         raise BinoculaError(f"Another run is working on the study in {folder}.") from None
     with lock:
-        if overwrite:
+        if overwrite and not _interrupted(folder, identity):
             tables = ("metrics", "metrics_by_fold", "comparisons", "predictions")
             for name in (*REPORT_FILES, *(f"{table}.csv" for table in tables), "folds/repeat-*"):
                 for made in folder.glob(name):
@@ -78,6 +78,12 @@ def open_ledger(
             _check_same(folder, identity)
         write_text(folder / MARKER, json.dumps(identity, indent=1))
         yield Ledger(folder)
+
+
+def _interrupted(folder: Path, identity: dict[str, Any]) -> bool:
+    """The same command, even with --overwrite, must not lose the folds of a broken run."""
+    marker, text = folder / MARKER, json.dumps(identity, indent=1).encode()
+    return marker.exists() and marker.read_bytes() == text and not (folder / REPORT).exists()
 
 
 def _check_same(folder: Path, identity: dict[str, Any]) -> None:

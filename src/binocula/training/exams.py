@@ -20,7 +20,8 @@ from binocula.data.splits import assign_folds
 from binocula.errors import BinoculaError
 from binocula.model.batches import Batch, ImageFunction, batch_size
 from binocula.model.quality import measure, sketch
-from binocula.networks.network import Architecture, Network, as_input, choose_device
+from binocula.networks.devices import choose_device, sent
+from binocula.networks.network import Architecture, Network, as_input
 from binocula.progress import say, track
 from binocula.ranks import gather, share
 from binocula.settings import Settings
@@ -30,6 +31,7 @@ from binocula.training.recipes import resolve
 
 Indices = NDArray[np.int64]
 _RESIDENT_BYTES = 2**28
+_COPIED_AT_ONCE = 256
 
 
 class Exams:
@@ -159,8 +161,9 @@ class Exams:
             if len(self.images) * 3 * self.recipe.size**2 > room:
                 return torch.from_numpy(self.images[rows]).to(self.device)
             every = np.where(self.cohort.has_image, np.arange(len(self.images)), rows[0])
-            parts = np.array_split(every, len(every) // 1024 + 1)
-            self._resident = torch.cat(
-                [torch.from_numpy(self.images[p]).to(self.device) for p in parts]
-            )
-        return self._resident[torch.from_numpy(rows).to(self.device, non_blocking=True)]
+            shape = (len(every), self.recipe.size, self.recipe.size, 3)
+            self._resident = torch.empty(shape, dtype=torch.uint8, device=self.device)
+            for start in range(0, len(every), _COPIED_AT_ONCE):
+                part = slice(start, start + _COPIED_AT_ONCE)
+                self._resident[part] = torch.from_numpy(self.images[every[part]]).to(self.device)
+        return self._resident[sent(torch.from_numpy(rows), self.device)]

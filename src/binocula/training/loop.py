@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from binocula.errors import BinoculaError
 from binocula.model.batches import Batch, ImageFunction
 from binocula.model.fusion import pooled
+from binocula.networks.devices import sent
 from binocula.networks.network import Network
 from binocula.progress import say, track
 from binocula.ranks import team
@@ -126,8 +127,8 @@ def _losses(
             batch = Batch(images, batch.mask)
         with autocast:
             outputs = batch.run(replica)
-        outputs = pooled(outputs, batch.mask.to(device, non_blocking=True), exams.layout)
-        loss = objective(outputs, labels[chosen].to(device, non_blocking=True))
+        outputs = pooled(outputs, sent(batch.mask, device), exams.layout)
+        loss = objective(outputs, sent(labels[chosen], device))
         yield epoch + (step + 0.5) / run.steps, weight * loss
 
 

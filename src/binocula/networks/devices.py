@@ -1,0 +1,33 @@
+"""Choosing a device, and moving tensors to it."""
+
+import torch
+from torch import Tensor
+
+from binocula.errors import BinoculaError
+from binocula.ranks import team
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or the GPU if there is one. Under torchrun, this rank's GPU."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        device = torch.device(name) if name else accelerator or torch.device("cpu")
+    except RuntimeError:
+        raise BinoculaError(f"Unknown device {name!r}: try cpu, cuda, cuda:1 or mps.") from None
+    present = accelerator and device.type == accelerator.type
+    if device.type != "cpu" and not (
+        present and (device.index or 0) < torch.accelerator.device_count()
+    ):
+        raise BinoculaError(f"This machine has no device {name}.")
+    if team().local is None or device.type == "cpu":
+        return device
+    if name not in (None, "cuda"):
+        raise BinoculaError("Under torchrun each rank has its own device: use cpu or cuda.")
+    if device.type == "cuda":
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")  # ranks cannot exchange other devices' tensors
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Without waiting, where that is safe: Apple's GPUs may read the source after it is freed."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
