@@ -10,13 +10,15 @@ import pytest
 import binocula
 
 SCRIPT = """
-import json, os, sys
+import atexit, json, os, sys
 import binocula
 from binocula.cli import main
 from binocula.model import prediction
 
 sheet, saved, five, out, quick, plain = json.loads(sys.argv[1])
 flags = [f"--{name}={value}" for name, value in quick.items()]
+threads = lambda: [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
+atexit.register(lambda: "gloo" in str(threads()) and os._exit(3))  # they would abort now and then
 examined, examine = [], prediction.examine
 prediction.examine = lambda *given: examined.append(len(given[3])) or examine(*given)
 main(["predict", saved, sheet, f"--out={out}/all.csv"])

@@ -1,6 +1,7 @@
 """Work shared between the processes that torchrun starts. With one process, all is a no-op."""
 
 import atexit
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -43,6 +44,7 @@ def across_ranks() -> Iterator[None]:
         yield
         return
     import torch
+    import torch.distributed.nn  # imported later, it would hold the group and its threads for good
     from torch import distributed
 
     local, neighbours = (int(os.environ.get(n, 0)) for n in ("LOCAL_RANK", "LOCAL_WORLD_SIZE"))
@@ -51,7 +53,7 @@ def across_ranks() -> Iterator[None]:
     if not distributed.is_initialized():
         nccl = gpus >= max(neighbours, 1) and distributed.is_nccl_available()  # a GPU for each
         distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
-        atexit.register(distributed.destroy_process_group)  # a later block needs the same group
+        atexit.register(_leave)  # a later block needs the same group
     joined = Team(distributed.get_rank(), distributed.get_world_size(), local)
     with _acting_as(joined), nullcontext() if joined.leads else silenced():
         yield
@@ -101,6 +103,15 @@ def from_leader(work: Callable[[], Value]) -> Value:
     if isinstance(outcome[0], BinoculaError):
         raise outcome[0]
     return outcome[0]
+
+
+def _leave() -> None:
+    """A group's threads abort the process if they outlive Python, so nothing may keep it alive."""
+    from torch import distributed
+
+    gc.collect()
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 @contextmanager
