@@ -100,3 +100,10 @@ def test_a_sheet_of_patients_joins_both_eyes_and_photographs_keep_their_own_labe
     (tmp_path / "b.csv").write_text("patient,age\n1,40")
     cohort = read_cohort([tmp_path / "a.csv", tmp_path / "b.csv"], "se,age")
     assert cohort.values.fillna(0).to_numpy().tolist() == [[-1, 40], [-2, 40], [0, 40]]
+
+
+def test_a_dot_that_may_part_thousands_is_not_guessed(clinic):
+    sheet = "patient;image;cells | 1;a.jpg;{} | 2;b.jpg;1.200"
+    assert clinic(sheet.format("0.950"), targets="cells").label("cells").tolist() == [0.95, 1.2]
+    with pytest.raises(BinoculaError, match="decimal or thousands"):
+        clinic(sheet.format("950"), targets="cells")

@@ -36,13 +36,16 @@ def is_flag_word(text: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that a column's unambiguous cells use, if they agree."""
-    marks = set()
+    """The mark that a column's unambiguous cells use, if they agree; "none" if it is in doubt."""
+    marks, large = set(), False
     for cell in cells:
+        large |= bool(re.fullmatch(r"[+-]?[1-9]\d\d|.*\.\d{3}\.\d{3}", cell))
         found = re.search(r"([.,])\d+$", cell)
         thousands = _THOUSANDS.fullmatch(cell)
         if found and (not thousands or thousands[3]):
             marks.add(found[1])
+    if large and not marks:  # beside 950, the dot of 1.200 may well part thousands
+        return "none"
     return marks.pop() if len(marks) == 1 else None
 
 
