@@ -123,7 +123,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
     parser.add_argument("--odir", type=Path, help="a plain sheet of ODIR-5K patients")
-    for option, default in {"repeats": 1, "jobs": 1, "size": 32, "epochs": 10}.items():
+    for option, default in {"repeats": 1, "jobs": 1, "size": 64, "epochs": 20}.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     args = parser.parse_args()
     for part in args.parts:

@@ -14,7 +14,7 @@ from binocula.model.guard import Verdict
 from binocula.model.quality import measure, sketch
 from binocula.networks.network import Network, as_input
 
-_SURE_SIDE = 0.5
+_SURE_SIDE = 0.7  # below this, myopic eyes set off false alarms
 
 
 @dataclass(frozen=True)
