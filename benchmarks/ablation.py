@@ -5,7 +5,6 @@ python benchmarks/ablation.py
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -34,12 +33,6 @@ def variants(exams: Exams, seed: int) -> Iterator[tuple[str, list[Trained], str]
     def learners() -> Learners:
         return Learners(exams, learn, test, seed)
 
-    def tuned_with(**changes: object) -> list[Trained]:
-        changed = recipe.tuning.architecture.model_copy(update=changes)
-        tuning = replace(recipe.tuning, architecture=changed)
-        with patch.object(exams, "recipe", replace(recipe, tuning=tuning)):
-            return learners().train(COPULA)
-
     def frozen(architecture: Architecture, **changes: object) -> list[Trained]:
         return [learners().probe(architecture.model_copy(update=changes), learn)]
 
@@ -49,7 +42,6 @@ def variants(exams: Exams, seed: int) -> Iterator[tuple[str, list[Trained], str]
     yield "without fine-tuning", whole[:1], "copula"
     yield "without the frozen DINOv2", whole[1:], "copula"
     yield "without the copula loss", learners().train(METHODS["empirical"]), "copula"
-    yield "without flip averaging", tuned_with(flip_average=False), "copula"
     with patch.object(loop, "augment", lambda images, flip: images):
         yield "without augmentation", learners().train(COPULA), "copula"
     quick = resolve(Settings(recipe="quick", size=recipe.size), exams.layout).probe

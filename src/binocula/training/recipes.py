@@ -86,13 +86,8 @@ def _pretrained(settings: Settings) -> Recipe:
     if settings.recipe == "quick":
         return Recipe(size, probe, None)
     backbone = chosen or "mobilenet-small"
-    tuned = probe.model_copy(
-        update={
-            "backbones": (backbone,),
-            "size": size // 2 if size > _HALVED_ABOVE else size,
-            "flip_average": True,
-        }
-    )
+    tuned_size = size // 2 if size > _HALVED_ABOVE else size
+    tuned = probe.model_copy(update={"backbones": (backbone,), "size": tuned_size})
     rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
     epochs, folds = (10, 5) if best else (4, 3)
     return Recipe(size, probe, Tuning(tuned, Stage(epochs, rate), folds=folds))
