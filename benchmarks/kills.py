@@ -14,6 +14,7 @@ import binocula
 
 OPTIONS = ["--targets=y1,y2", "--recipe=cecnn", "--backbone=simulation"]
 rng = random.Random(0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore Ctrl-C
 
 
 def start(*arguments: object) -> subprocess.Popen:

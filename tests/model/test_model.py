@@ -58,6 +58,17 @@ def test_given_works_row_by_row_and_from_an_eye_without_an_image(model, edited):
     assert model.predict(path, given="al")["al"][3] > plain["al"][3] + 0.3
 
 
+def test_a_measured_refraction_settles_the_risks(model, edited):
+    given = model.predict(edited(lambda table: table[:2].assign(se=-5.0)), given="se")
+    assert not given[["high_myopia_prob", "high_myopia_either_eye"]].any(axis=None)
+
+
+def test_a_model_with_covariates_says_what_a_folder_lacks(cohort, quick, sheet):
+    model = binocula.train(cohort, covariates="age,sex", holdout=0, **quick)
+    with pytest.raises(binocula.BinoculaError, match="from age, sex, so it needs a sheet"):
+        model.predict(sheet.parent / "images")
+
+
 def test_level_and_cutoff(model, edited):
     path = edited(lambda table: table[:2])
     usual, other = model.predict(path), model.predict(path, level=0.5, cutoff=-8)

@@ -72,4 +72,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
+        print("Stopped. Run train or cv again to go on from where it was.", file=sys.stderr)
         sys.exit(130)

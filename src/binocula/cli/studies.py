@@ -159,6 +159,8 @@ def validate(
         overwrite=overwrite,
     )
     print(f"{study}\nReport: {out / 'report.html'}")
+    if recalibrate:
+        print(f"Recalibrated model: {recalibrate}. The figures above are the unchanged model's.")
 
 
 def _print_performance(model: "binocula.Model") -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from binocula.data.cohort import Cohort
+from binocula.data.headers import field_of
 from binocula.data.labels import number_parser, parse_cells
 from binocula.data.numbers import is_missing, tidy
 from binocula.errors import BinoculaError
@@ -76,6 +77,12 @@ def encode_covariates(
 
     A gap, or a slot without a row, takes the value of the exam's other rows.
     """
+    if absent := [c.name for c in covariates if field_of(c.name) not in cohort.table]:
+        raise BinoculaError(
+            f"This model also predicts from {', '.join(absent)}, so it needs a sheet with a column "
+            "for each; an empty one will do. For another header, pass "
+            f"--column {absent[0]}=HEADER."
+        )
     columns = [np.zeros((len(cohort.rows), 0))]
     notes: dict[int, str] = {}
     for covariate in covariates:

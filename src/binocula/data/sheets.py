@@ -42,6 +42,8 @@ def read_grids(path: Path) -> list[Grid]:
     """One grid for a text file, and one for each visible worksheet that is not empty."""
     if not path.is_file():
         cause = "is a folder, not a sheet" if path.is_dir() else "does not exist"
+        if not path.exists() and str(path) == path.stem:
+            cause += ". If it belongs to an option, join the names with commas: se,al"
         raise BinoculaError(f"{path} {cause}.")
     if path.stat().st_size > MAX_BYTES:
         raise BinoculaError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a sheet.")

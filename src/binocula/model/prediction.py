@@ -53,6 +53,7 @@ def survey(
     warnings: dict[int, list[str]] = defaultdict(list)
     cohort = _with_eyes(description, cohort, refusals, warnings)
     slots, paths = cohort.exams(), cohort.rows["path"].to_numpy()
+    covariates, ignored = encode_covariates(description.covariates, cohort, slots)
     for row, (fault, path) in enumerate(zip(cohort.rows["fault"], paths, strict=True)):
         if fault or not path:
             refusals[row] = fault or "no image"
@@ -78,7 +79,6 @@ def survey(
             warnings[int(rows[slot])] += notes
     parts = [(seen.outputs, seen.mask, seen.measures, seen.sketches) for _, seen in found]
     outputs, mask, measures, sketches = map(torch.cat, zip(*parts, strict=True))
-    covariates, ignored = encode_covariates(description.covariates, cohort, slots)
     for row, note in ignored.items():
         warnings[row].append(note)
     readings = Readings(outputs, mask, torch.from_numpy(covariates), measures[..., DIFFICULTY])
@@ -96,7 +96,9 @@ def prediction_table(
     values = pd.DataFrame(
         {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
     )
+    risks = [t.name + end for t in layout.reported if t.binary for end in ("_prob", "_either_eye")]
     values = values.reindex(range(len(cohort.rows)))[column_names(layout)]
+    values = values.round(dict.fromkeys(risks, 9))  # a measured SE settles a risk exactly
     status = [
         status_of(description, seen.refusals.get(row, ""), seen.warnings.get(row, []), record)
         for row, record in enumerate(values.to_dict("records"))
