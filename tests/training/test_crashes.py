@@ -1,5 +1,6 @@
 import errno
 import os
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -114,3 +115,18 @@ def test_a_step_never_waits_for_the_device(cohort, monkeypatch):
     _, loss = next(loop._losses(network, network, objective.to("meta"), run, 0))
     loss.backward()
     assert all(parameter.grad.is_meta for parameter in network.parameters())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It limits the size of files as Unix does.")
+def test_a_checkpoint_that_cannot_be_written_keeps_the_last_one(tmp_path):
+    import resource
+
+    checkpoint, limits = Checkpoint(tmp_path / "run"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    checkpoint.save("stage", torch.ones(1))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            checkpoint.save("stage", torch.zeros(2**20))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert checkpoint.load("stage").tolist() == [1]

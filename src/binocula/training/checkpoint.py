@@ -1,7 +1,6 @@
 """Finished work of an unfinished training, so that the same command can go on from it."""
 
 import hashlib
-import io
 import json
 import pickle
 import shutil
@@ -33,10 +32,11 @@ class Checkpoint:
     def save(self, key: object, state: object) -> None:
         if self.folder and team().leads:
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            contents = io.BytesIO()  # torch.save would hide a full disk behind its own error
-            torch.save(state, contents)
-            with writing_file(self.folder / _digest(key)) as draft:
-                draft.write_bytes(contents.getbuffer())
+            try:
+                with writing_file(self.folder / _digest(key)) as draft, draft.open("wb") as file:
+                    torch.save(state, file)
+            except RuntimeError as error:  # torch.save hides a full disk behind its own error
+                raise (error.__context__ or error) from None
 
     def discard(self) -> None:
         if self.folder and team().leads:
