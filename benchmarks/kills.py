@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,12 +23,12 @@ def start(*arguments: object) -> subprocess.Popen:
     return subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def kill_often(arguments: list[object], finished: Callable[[], set]) -> None:
+def kill_often(arguments: list[object], finished: Callable[[], set], start_up: float) -> None:
     kept: set = set()
     for kill in range(10):
         process = start(*arguments)
         try:
-            process.wait(rng.uniform(2, 9))
+            process.wait(start_up * rng.uniform(0.4, 1.3))
             raise AssertionError("It ended before the kill: make the work longer.")
         except subprocess.TimeoutExpired:
             process.send_signal(signal.SIGINT if kill % 3 == 2 else signal.SIGKILL)
@@ -45,9 +46,10 @@ def contents(folder: Path, pattern: str = "*.*") -> dict[str, bytes]:
 
 with tempfile.TemporaryDirectory() as name:
     work = Path(name)
-    sheet, model, study = binocula.simulate("rr", work / "data"), work / "model", work / "study"
+    sheet = binocula.simulate("rr", work / "data", patients=2000)
+    model, study, began = work / "model", work / "study", time.perf_counter()
     assert start("train", sheet, "--epochs=1", "--out", model).wait() == 0
-    earlier = contents(model)
+    earlier, start_up = contents(model), time.perf_counter() - began
 
     def epochs() -> set:
         assert contents(model) == earlier
@@ -57,13 +59,13 @@ with tempfile.TemporaryDirectory() as name:
     def folds() -> set:
         return {(file.name, file.stat().st_mtime_ns) for file in study.glob("folds/[!.]*")}
 
-    train = ["train", sheet, "--epochs=60", "--overwrite"]
-    kill_often([*train, "--out", model], epochs)
+    train = ["train", sheet, "--epochs=200", "--overwrite"]
+    kill_often([*train, "--out", model], epochs, start_up)
     assert start(*train, "--out", work / "unbroken").wait() == 0
     assert contents(model) == contents(work / "unbroken")
 
-    cv = ["cv", sheet, "--epochs=2", "--repeats=5", "--methods=copula"]
-    kill_often([*cv, "--out", study], folds)
+    cv = ["cv", sheet, "--epochs=8", "--repeats=5", "--methods=copula"]
+    kill_often([*cv, "--out", study], folds, start_up)
     assert start(*cv, "--out", work / "whole").wait() == 0
     assert contents(study, "*.csv") == contents(work / "whole", "*.csv")
     print("The resumed model and study are the unbroken ones, byte for byte.")
