@@ -62,9 +62,7 @@ def survey(
     wanted = np.where(np.isin(slots, list(refusals)), -1, slots)[share(range(len(slots)))]
     step = batch_size(description.size, networks[0][0].head.offset.device)
     blocks = np.array_split(wanted, range(step, len(wanted), step))
-    decoded = prepare_many(
-        [path for rows in blocks for path in paths[rows[rows >= 0]]], description.size
-    )
+    decoded = prepare_many(paths[wanted[wanted >= 0]].tolist(), description.size)
     found = []
     for rows in track(blocks, "Predicting", len(blocks)):
         images = {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
