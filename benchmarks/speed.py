@@ -84,6 +84,8 @@ def study(args: argparse.Namespace, scratch: Path) -> None:
 
 def commands(args: argparse.Namespace, scratch: Path) -> None:
     small, model = scratch / "small/labels.csv", scratch / "model"
+    other = scratch / "other/labels.csv"
+    command("simulate", "fundus", "--patients=100", "--seed=1", "--out", other.parent)
     lines = {
         "--help": ["--help"],
         "demo": ["demo", "--out", scratch / "demo"],
@@ -92,7 +94,7 @@ def commands(args: argparse.Namespace, scratch: Path) -> None:
         "train": ["train", small, *QUICK, "--out", model],
         "predict": ["predict", model, small, "--out", scratch / "out.csv"],
         "cv": ["cv", small, *QUICK, "--out", scratch / "study"],
-        "validate": ["validate", model, small, "--out", scratch / "validation"],
+        "validate": ["validate", model, other, "--out", scratch / "validation"],
         "export": ["export", model, "--out", scratch / "model.onnx"],
     }
     show("200 images, whole process", pd.DataFrame({n: command(*c) for n, c in lines.items()}).T)

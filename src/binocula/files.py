@@ -1,11 +1,12 @@
-"""Writing results whole or not at all, and never over something else."""
+"""Writing one file whole or not at all, with the permissions of the one that it replaces."""
 
 import os
 import re
 import shutil
+import sys
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,93 +19,36 @@ PathLike = str | os.PathLike[str]
 _FORMULA = re.compile(r"(?![+-]\d*\.?\d+$)\s*[=+\-@]|[\t\r]")
 
 
-def claim_file(path: PathLike, overwrite: bool) -> Path:
-    """Fails before any work is done if the file could not be written."""
-    path = Path(path)
-    if path.is_dir():
-        raise BinoculaError(f"{path} is a folder. Give the name of a file.")
-    if path.exists() and not overwrite:
-        raise BinoculaError(f"{path} already exists. Choose another name, or pass --overwrite.")
-    _check_writable(path.absolute().parent)
-    return path
-
-
-def claim_folder(path: PathLike, marker: str, overwrite: bool, in_place: bool = False) -> Path:
-    """As `claim_file`. Only a folder that holds `marker` counts as an earlier result."""
-    path = restored(path)
-    if not in_place and (Path.cwd().is_relative_to(path.resolve()) or os.path.ismount(path)):
-        raise BinoculaError(
-            f"{path} is a drive or holds the current folder, so it cannot be written as a whole. "
-            f"Name a folder inside it, such as {path / 'result'}."
-        )
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        if not (path / marker).exists():
-            raise BinoculaError(
-                f"{path} already exists and is not an earlier result of this command, so not even "
-                "--overwrite replaces it. Choose a new folder."
-            )
-        if not overwrite:
-            raise BinoculaError(f"{path} already exists. Choose another name, or pass --overwrite.")
-    _check_writable(path.absolute().parent)
-    return path
-
-
-def restored(path: PathLike) -> Path:
-    """Puts back a folder whose replacement was cut short between its two renames."""
-    path = Path(path)
-    if not path.exists() and _retired(path).is_dir():
-        _retired(path).rename(path)
-    return path
-
-
 @contextmanager
 def writing_file(path: Path) -> Iterator[Path]:
-    """Yields a draft that takes the place of `path` once the block has ended well."""
-    draft = _draft(path)
+    """Yields a draft that replaces `path`, or what it links to, once the block has ended well."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        draft.touch(0o600 if path.exists() else 0o666, exist_ok=False)
         yield draft
-        _flush(draft)
+        flush(draft)
+        keep_permissions(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-@contextmanager
-def writing_folder(path: Path, outdated: Collection[str] = ()) -> Iterator[Path]:
-    """As `writing_file`. What else the old folder held is kept, unless named in `outdated`."""
-    path = path.resolve()
-    draft, retired = _draft(path), _retired(path)
-    draft.mkdir()
-    try:
-        yield draft
-        for file in filter(Path.is_file, draft.iterdir()):
-            _flush(file)
-        if path.exists():
-            _carry_over(path, draft, {path / name for name in outdated})
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        raise
-    try:
-        if path.exists():
-            shutil.rmtree(retired, ignore_errors=True)
-            path.rename(retired)
-        draft.rename(path)
-    except OSError as error:
-        restored(path)
-        raise BinoculaError(
-            f"Cannot replace {path} ({error.strerror}); is one of its files open? The new result "
-            f"is whole in {draft}."
-        ) from error
-    shutil.rmtree(retired, ignore_errors=True)
-
-
-def _carry_over(old: Path, new: Path, outdated: set[Path]) -> None:
-    for entry in set(old.iterdir()) - outdated:
-        if entry.is_dir() and not entry.is_symlink():
-            (new / entry.name).mkdir(exist_ok=True)
-            _carry_over(entry, new / entry.name, outdated)
-        elif not (new / entry.name).exists():
-            shutil.copy2(entry, new / entry.name, follow_symlinks=False)
+def keep_permissions(old: Path, new: Path) -> None:
+    """Where the group cannot be kept, the new file's group gets no access."""
+    if sys.platform == "win32" or not old.is_file():  # there a file inherits from its folder
+        return
+    earlier = old.stat()
+    with suppress(OSError):
+        os.chown(new, -1, earlier.st_gid)
+        os.chown(new, earlier.st_uid, -1)
+    with suppress(PermissionError):  # a drive without permissions, such as FAT
+        if new.stat().st_gid == earlier.st_gid:
+            shutil.copystat(old, new)  # with any access list
+            os.utime(new)
+        else:
+            new.chmod(earlier.st_mode & 0o707)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -125,22 +69,12 @@ def _as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _draft(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-
-
-def _retired(path: Path) -> Path:
-    path = path.resolve()
-    return path.with_name(f".{path.name}.replaced")
-
-
-def _flush(file: Path) -> None:
+def flush(file: Path) -> None:
     with file.open("rb+") as handle:
         os.fsync(handle.fileno())
 
 
-def _check_writable(folder: Path) -> None:
+def check_writable(folder: Path) -> None:
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise BinoculaError(f"Cannot write in {existing}: it is not a writable folder.")

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict
 EYES = ("OD", "OS")
 SE, AL, HIGH_MYOPIA = "se", "al", "high_myopia"
 DEFAULT_CUTOFF = -6.0
+CUTOFF_COLUMN = "high_myopia_cutoff"
 MAX_OUTCOMES = 32
+_MILDEST_HIGH = -5.0  # the WHO's definition; no milder myopia is called high
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,17 @@ QUANTITIES = {
 }
 
 
-def label_of(name: str) -> str:
-    """A target's name for readers."""
-    if name in QUANTITIES:
-        return QUANTITIES[name].label
-    return "High myopia" if name == HIGH_MYOPIA else name
+def at_most(cutoff: float) -> str:
+    return f"SE ≤ {cutoff:zg} D".replace("-", "−")
+
+
+def label_of(name: str, cutoff: float | None) -> str:
+    """A target's name for readers. One that is made from a `cutoff` is named by that number."""
+    if name != HIGH_MYOPIA:
+        return QUANTITIES[name].label if name in QUANTITIES else name
+    if cutoff is None:
+        return "High myopia"
+    return f"High myopia ({at_most(cutoff)})" if cutoff <= _MILDEST_HIGH else at_most(cutoff)
 
 
 class Record(BaseModel):
@@ -80,6 +88,14 @@ class Layout(Record):
         return self.targets + derived
 
     @property
+    def myopia_cutoff(self) -> float | None:
+        """The cut-off, if any reported target is made from it."""
+        return self.cutoff if {SE, HIGH_MYOPIA} & set(self.names) else None
+
+    def label(self, name: str) -> str:
+        return label_of(name, self.cutoff)
+
+    @property
     def outcomes(self) -> list[tuple[int, int]]:
         """The (view, target) of each outcome; a patient's outcome stands under view 0."""
         return [
@@ -105,8 +121,10 @@ class Layout(Record):
     @property
     def outcome_names(self) -> list[str]:
         several = len(self.views) > 1
+        short = {} if self.cutoff is None else {HIGH_MYOPIA: at_most(self.cutoff)}
         return [
-            target.name + (f" {self.views[v]}" if several and target.per_view else "")
+            short.get(target.name, target.name)
+            + (f" {self.views[v]}" if several and target.per_view else "")
             for (v, _), target in zip(self.outcomes, self.outcome_targets, strict=True)
         ]
 

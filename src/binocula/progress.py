@@ -1,4 +1,4 @@
-"""Progress and time left, on standard error."""
+"""All that is printed: results on standard output, notes and progress on standard error."""
 
 import sys
 import time
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
+
+from binocula.errors import printable
 
 Item = TypeVar("Item")
 _silent = ContextVar("silent", default=False)
@@ -21,9 +23,18 @@ def silenced() -> Iterator[None]:
         _silent.reset(token)
 
 
+def show(result: object) -> None:
+    print(printable(str(result)))
+
+
+def complain(message: str) -> None:
+    """As `say`, but never silenced."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
 def say(message: str) -> None:
     if not _silent.get():
-        print(message, file=sys.stderr, flush=True)
+        complain(message)
 
 
 def track(items: Iterable[Item], what: str, total: int) -> Iterator[Item]:

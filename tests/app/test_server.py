@@ -23,7 +23,7 @@ def test_the_endpoint_agrees_with_predict(client, model, views, edited):
     views["OD"]["measured"] = {"se": "-5.00/-1.00x10"}
     found = client.post("/api/predict", json={"views": views, "level": 0.8}).json()["views"]
     expected = model.predict(edited(lambda t: t[:2].assign(se=[-5.5, None])), given="se", level=0.8)
-    for row in expected.set_index("eye").loc[:, "status":].itertuples():
+    for row in expected.set_index("eye").loc[:, "status":"high_myopia_either_eye"].itertuples():
         assert list(found[row[0]].values()) == pytest.approx(list(row[1:]), abs=1e-3)
 
 

@@ -108,3 +108,15 @@ def test_check_lists_problems_and_writes_a_sheet_that_reads_back(edited, tmp_pat
     assert cleaned.rows["patient"].equals(original.rows["patient"])
     assert cleaned.column("sex").equals(original.column("sex"))
     assert run("check", path, "--size=32", "--skip-invalid") == 0
+
+
+@pytest.mark.parametrize(("command", "resumes"), [("train", True), ("cv", True), ("check", False)])
+def test_ctrl_c_offers_resuming_only_where_it_works(monkeypatch, capsys, command, resumes):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(binocula, "read_cohort", interrupt, raising=False)
+    assert run(command, "sheet.csv", "--targets=al", "--out=out") == 130
+    printed = capsys.readouterr().err
+    assert printed.startswith("Stopped.")
+    assert ("again" in printed) == resumes

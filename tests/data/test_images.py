@@ -26,9 +26,9 @@ def encoded(image, kind, **options):
     return file
 
 
-def assert_same(file, reference=PICTURE, tolerance=1.5):
+def assert_same(file, reference=PICTURE, tolerance=1.5, bit_depth=None):
     expected = np.asarray(reference.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR))
-    assert np.abs(prepare(file, 32).astype(float) - expected).mean() <= tolerance
+    assert np.abs(prepare(file, 32, bit_depth).astype(float) - expected).mean() <= tolerance
 
 
 def png(width, height, depth, rows):
@@ -60,7 +60,8 @@ def dicom(form="raw", kind="1", **tags):
             uid.JPEGBaseline8Bit,
         )
     if form == "jpeg2000":
-        data.compress(uid.JPEG2000Lossless)
+        data.PixelData = encaps.encapsulate([encoded(PICTURE, "JPEG2000").getvalue()])
+        data.file_meta.TransferSyntaxUID = uid.JPEG2000Lossless
     data.update(tags)
     file = io.BytesIO()
     data.save_as(file, enforce_file_format=True)
@@ -94,12 +95,14 @@ def test_colour_modes(mode, kind):
     assert_same(encoded(picture, kind), picture if mode == "P" else PICTURE)
 
 
-@pytest.mark.parametrize("factor", [16, 257])
-def test_12_and_16_bits(factor):
+@pytest.mark.parametrize(("factor", "bit_depth"), [(16, 12), (257, None)])
+def test_12_and_16_bits(factor, bit_depth):
     deep = PIXELS.astype(np.uint16) * factor
-    assert_same(png(128, 96, 16, deep.astype(">u2")), tolerance=0)
+    assert_same(png(128, 96, 16, deep.astype(">u2")), PICTURE, 0, bit_depth)
     for kind in ("PNG", "TIFF"):
-        assert_same(encoded(Image.fromarray(deep[..., 0]), kind), PICTURE.getchannel(0), 0)
+        assert_same(
+            encoded(Image.fromarray(deep[..., 0]), kind), PICTURE.getchannel(0), 0, bit_depth
+        )
 
 
 def test_a_near_empty_blue_channel_stays_so():

@@ -7,34 +7,15 @@ from binocula import BinoculaError, read_cohort
 from binocula.data.reader import read_inputs
 
 
-@pytest.fixture
-def clinic(tmp_path):
-    def read(text, *files, targets="se", **options):
-        for name in files:
-            (tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "images" / name).touch()
-        (tmp_path / "sheet.csv").write_text(text.replace(" | ", "\n"), encoding="utf-8")
-        return read_cohort(
-            tmp_path / "sheet.csv",
-            targets,
-            images=tmp_path / "images" if files else None,
-            **options,
-        )
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("ID,SER,SEL,image_R,image_L | 1,-1,-5,a.jpg,b.jpg", "no column for 'se'"),
         (
             "Patient ID,Patient,eye,image,se | 1,AB,OD,a.jpg,-1 | 2,AB,OS,b.jpg,-2",
             "another Patient ID",
         ),
         ("patient,eye,image,se | p1,OD,a.jpg,-1 | P1,OS,b.jpg,-2", "may be one patient"),
         ("Hospital No,eye,image,se | 77,OD,1_OD.jpg,-1", "no column for 'patient'"),
-        ("Right eye,, | ID,image,se | 1,a.jpg,-1 | Left eye,, | 1,b.jpg,-2", "block for one eye"),
         ('patient,image,se,note | 1,a.jpg,-1," | 2,b.jpg,-2, | 3,c.jpg,-3,"', "swallows"),
         ("patient,eye,image,SE (OD) | 1,OS,a.jpg,-1", "no column for 'se'"),
         ("patient,eye,image,se | 1,OD,a.jpg,-5.00-6.00", "not a refraction"),
@@ -83,7 +64,7 @@ def test_equal_names_in_different_folders_are_not_one_exam(clinic, tmp_path):
     assert read_inputs(tmp_path / "images", layout).exams().tolist() == [[0, 1], [-1, 2]]
 
 
-@pytest.mark.parametrize("cylinder", ["#VALUE!", "=A1"])
+@pytest.mark.parametrize("cylinder", ["#VALUE!", "#N/A", "=A1"])
 def test_a_failed_formula_is_not_a_cylinder_of_zero(tmp_path, cylinder):
     book = openpyxl.Workbook()
     book.active.append(["patient", "image", "cylinder", "sphere"])

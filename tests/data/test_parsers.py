@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from binocula.data.eyes import Identity, compile_pattern, match_pattern, parse_eye, parse_file_name
+from binocula.data.eyes import parse_eye
+from binocula.data.file_names import Pattern, parse_file_name
 from binocula.data.numbers import decimal_mark, parse_cylinder, parse_number, parse_refraction
 
 EYES = {
@@ -107,7 +108,8 @@ def test_file_names_give_back_their_patient_and_eye(patient, eye, data):
         "{1}/{p}.jpg",
     ]
     name = data.draw(st.sampled_from(forms)).format(*eye, p=patient)
-    assert parse_file_name(name) == Identity(patient, eye[0])
+    found = parse_file_name(name)
+    assert (found.patient, found.eye) == (patient, eye[0])
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_names_without_an_eye(name):
 
 
 def test_optos_names_and_patterns():
-    assert parse_file_name("123-20200131@101500-L2.jpg") == Identity("123", "OS", "20200131")
-    assert match_pattern(
-        compile_pattern("{visit}/{eye}x{patient}_*"), "/a/v2/Rx007_b.jpg"
-    ) == Identity("007", "OD", "v2")
+    found = parse_file_name("123-20200131@101500-L2.jpg")
+    assert (found.patient, found.eye, found.days) == ("123", "OS", {"2020-01-31"})
+    found = Pattern("{visit}/{eye}x{patient}_*", {}).read("/a/v2/Rx007_b.jpg")
+    assert (found.patient, found.eye, found.visit) == ("007", "OD", "v2")

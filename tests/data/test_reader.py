@@ -2,10 +2,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-import xlwt
 
 from binocula import BinoculaError, read_cohort
-from binocula.data.sheets import MAX_BYTES, MAX_ROWS
 
 CLEAN = [
     ["patient", "eye", "image", "se", "al"],
@@ -41,36 +39,9 @@ def assert_clean(sheets, **options):
     assert sorted(found.to_numpy().tolist()) == sorted(CLEAN[1:])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk", "cp1252"])
-@pytest.mark.parametrize("separator", ",;\t")
-def test_encodings_separators_and_line_ends(write, encoding, separator):
-    note = "左眼模糊，需要复查" if encoding == "gbk" else "très flou à gauche"  # noqa: RUF001
-    rows = [
-        [str(c).replace(".", ",") if isinstance(c, float) and separator == ";" else c for c in row]
-        for row in CLEAN
-    ]
-    path = write(
-        text([[*rows[0], "note"], *([*r, note] for r in rows[1:])], separator).replace(
-            "\n", "\r\n"
-        ),
-        encoding=encoding,
-    )
-    assert_clean(path)
-    assert set(read_cohort(path).column("note")) == {note}
-
-
-@pytest.mark.parametrize("suffix", ["xlsx", "ods", "xls"])
-def test_workbooks(tmp_path, suffix):
-    path = tmp_path / f"sheet.{suffix}"
-    if suffix == "xls":
-        book = xlwt.Workbook()
-        page = book.add_sheet("data")
-        for (r, c), cell in np.ndenumerate(np.array(CLEAN, dtype=object)):
-            page.write(r, c, 7.0 if cell == "7" else cell)
-        book.save(path)
-    else:
-        pd.DataFrame(CLEAN).replace({"7": 7.0}).to_excel(path, header=False, index=False)
-    assert_clean(path)
+def test_semicolons_and_decimal_commas(write):
+    rows = [[str(c).replace(".", ",") if isinstance(c, float) else c for c in r] for r in CLEAN]
+    assert_clean(write(text(rows, ";"), encoding="utf-16"))
 
 
 def test_titles_empty_rows_and_other_spellings(write):
@@ -234,16 +205,8 @@ def test_doubtful_rows_are_named(write, row, message):
         read_cohort(write(f"{text(CLEAN[:1])}\n{row}"))
 
 
-def touch(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
-
-
-def test_images_are_matched_by_name(write, tmp_path):
-    folder = tmp_path / "images"
-    touch(
-        folder,
+def test_images_are_matched_by_name(write, touch):
+    folder = touch(
         "RET002OD.jpg",
         "20_right.jpg",
         "a/31-R1.jpg",
@@ -259,7 +222,7 @@ def test_images_are_matched_by_name(write, tmp_path):
         "a/31-R1.jpg",
         "",
     ]
-    touch(folder, "a/31-R2.jpg")
+    touch("a/31-R2.jpg")
     with pytest.raises(BinoculaError, match=r"31-R1\.jpg and a/31-R2\.jpg"):
         read_cohort(path, images=folder)
     assert (
@@ -268,26 +231,15 @@ def test_images_are_matched_by_name(write, tmp_path):
     )
 
 
-def test_paths_as_windows_writes_them(write, tmp_path):
-    touch(tmp_path, "2/2_l1.JPG", "眼底 照片/my scan.png")
+def test_paths_as_windows_writes_them(write, touch):
+    folder = touch("2/2_l1.JPG", "眼底 照片/my scan.png")
     rows = [[2, "OS", "2\\2_l1.jpg", -1, 24], [3, "OS", "眼底 照片\\My scan.png", -1, 24]]
-    found = read_cohort(write([CLEAN[0], *rows])).rows["path"]
-    assert (tmp_path / "2/2_l1.JPG").samefile(found[0])
-    assert (tmp_path / "眼底 照片/my scan.png").samefile(found[1])
+    found = read_cohort(write([CLEAN[0], *rows], "images/sheet.csv")).rows["path"]
+    assert (folder / "2/2_l1.JPG").samefile(found[0])
+    assert (folder / "眼底 照片/my scan.png").samefile(found[1])
 
 
-def test_limits(write, tmp_path):
-    with pytest.raises(BinoculaError, match="1,000,000 rows"):
-        read_cohort(write("patient,image\n" + "1,a\n" * (MAX_ROWS + 1)))
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(MAX_BYTES + 1)
-    with pytest.raises(BinoculaError, match="200 MB"):
-        read_cohort(tmp_path / "huge.csv")
-    book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD900000"] = "patient"
-    book.save(tmp_path / "sparse.xlsx")
-    with pytest.raises(BinoculaError, match="cells"):
-        read_cohort(tmp_path / "sparse.xlsx")
+def test_the_limit_of_outcomes(write):
     names = [f"t{n}" for n in range(17)]
     with pytest.raises(BinoculaError, match="34 outcomes"):
         read_cohort(

@@ -1,5 +1,7 @@
 """Calibration on the simulated cohort's statistics, where the best answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from binocula.data.simulations.fundus import draw_patients
 from binocula.model.calibration import Readings, calibrate
 from binocula.model.forecast import Question, forecast
+from binocula.model.measurements import weigh_measurements
 from binocula.outcomes import Layout, Target
 
 LAYOUT = Layout(
@@ -89,3 +92,54 @@ def test_a_covariate_helps_and_its_absence_widens_the_interval():
     )
     assert ((known["al"] - labels[TEST, 1::2].numpy()) ** 2).mean() < 0.65
     assert covered(unknown, labels).mean() == pytest.approx(0.9, abs=0.025)
+
+
+def categories(rng):
+    columns = np.eye(2)[rng.integers(2, size=5000)] - 0.5
+    return columns, columns @ [0.9, -0.9]
+
+
+def twins(rng):
+    columns = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 5000)
+    return columns, columns @ [1.6, 0.4]
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+@pytest.mark.parametrize(("draw", "lost"), [(categories, [0, 1]), (twins, [0, 1]), (twins, [0])])
+def test_intervals_cover_with_and_without_a_gap(draw, lost, share):
+    rng = np.random.default_rng(1)
+    columns, effect = draw(rng)
+    labels = LABELS + torch.tensor(effect)[:, None]
+
+    def lacking(rows):
+        values = columns.copy()
+        values[np.ix_(rows, lost)] = np.nan
+        return readings(covariates=torch.tensor(values)[:, None].expand(-1, 2, -1))
+
+    calibration = fit(lacking(rng.random(5000) < share), labels)
+    fellow = labels[TEST].where(torch.tensor([False, False, False, True]), torch.nan)
+    for missing in (True, False):
+        seen = lacking(np.full(5000, missing))[TEST]
+        for measured in (None, fellow):
+            found = forecast(calibration, seen, LAYOUT, Question(), measured)
+            assert covered(found, labels)[:, 0].mean() == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_risk_without_its_covariate_is_calibrated():
+    rng = np.random.default_rng(0)
+    columns, effect = categories(rng)
+    logits = 2 * DRAWN.shown + 3 * effect[:, None]
+    labels = torch.tensor(1.0 * (rng.logistic(size=logits.shape) < logits))
+    layout = LAYOUT.model_copy(update={"targets": (Target(name="flag", binary=True),)})
+    known = torch.tensor(columns)[:, None].expand(-1, 2, -1)
+    seen = replace(readings(covariates=known), outputs=torch.tensor(DRAWN.shown)[..., None])
+    calibration = calibrate(seen[LEARN], labels[LEARN], np.arange(1500), layout, True)[0]
+    unknown = replace(seen, covariates=known * torch.nan)[TEST]
+    risk = forecast(calibration, unknown, layout, Question())["flag_prob"]
+    high = risk > 0.6
+    assert risk[high].mean() == pytest.approx(labels[TEST].numpy()[high].mean(), abs=0.06)
+
+
+def test_honest_measurements_are_rarely_doubted(calibration):
+    credible, _ = weigh_measurements(calibration, readings()[TEST], LAYOUT, LABELS[TEST])
+    assert 0 < credible.isnan().double().mean() < 0.003

@@ -22,6 +22,8 @@ def test_the_exported_model_agrees_with_predict(sheet, quick, edited, tmp_path, 
     )
     model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, **options)
     model.export(tmp_path / "model.onnx")
+    with pytest.raises(binocula.BinoculaError, match="pass --overwrite"):
+        model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     metadata = session.get_modelmeta().custom_metadata_map
     assert "bilinear" in metadata["preprocessing"]

@@ -2,17 +2,22 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
+from PIL import Image
 
 import binocula
 from binocula import BinoculaError
 
+FORMAT_1 = Path(__file__).parents[1] / "formats/v1/model"
 COLUMNS = (
     "patient eye image status se se_low se_high al al_low al_high high_myopia_prob "
-    "high_myopia_either_eye"
+    "high_myopia_either_eye high_myopia_cutoff"
 )
 
 
@@ -124,7 +129,6 @@ def test_saving_loses_nothing(model, saved, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         model.save(folder, overwrite=True)
     assert list(tmp_path.iterdir()) == [folder]
-    folder.rename(tmp_path / ".model.replaced")  # as a kill between the two renames leaves it
     assert binocula.load(folder).description == model.description
 
 
@@ -149,3 +153,77 @@ def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, name, change, mess
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(BinoculaError, match=message):
         binocula.load(folder)
+
+
+@pytest.mark.parametrize("version", [2, 1])
+@pytest.mark.parametrize("checksum", ["kept", "removed"])
+def test_one_altered_number_is_refused(saved, tmp_path, version, checksum):
+    file = shutil.copytree(saved, tmp_path / "model") / "model.json"
+    contents = json.loads(file.read_text()) | {"format_version": version}
+    contents["calibration"]["fusion"]["weights"][0][0][-1] -= 9
+    if checksum == "removed":
+        contents.pop("sha256", None)
+    file.write_text(json.dumps(contents))
+    with pytest.raises(BinoculaError, match="damaged or was edited"):
+        binocula.load(file.parent)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+def test_files_saved_again_by_an_editor_load(model, saved, tmp_path, encoding):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    text = json.dumps(json.loads((folder / "model.json").read_text()), indent=4)
+    (folder / "model.json").write_text(text.replace(".0,\n", ",\n"), encoding, newline="\r\n")
+    for file in (folder / "report.html", folder / "figures/roc.svg"):
+        file.write_text(file.read_text("utf-8"), encoding, "replace")
+    loaded = binocula.load(folder)
+    assert loaded.description == model.description
+    copy = loaded.save(tmp_path / "copy")
+    assert (copy / "report.html").read_bytes() == (folder / "report.html").read_bytes()
+
+
+def test_a_model_of_format_1_is_saved_again_as_format_2(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "model")
+    old = binocula.load(folder)
+    new = binocula.load(old.save(folder, overwrite=True))
+    assert new.description == old.description.model_copy(update={"format_version": 2})
+
+
+@pytest.mark.parametrize(
+    "name", ["<img src=x>", "![a](b.png) *c* _d_ `e`", "# a", "1. a", "a\n\n- b", "&lt;a_b"]
+)
+def test_markup_in_a_name_is_text_in_the_model_card(tmp_path, name):
+    model = binocula.load(FORMAT_1)
+    changes = {
+        "covariates": [model.description.covariates[0].model_copy(update={"name": name})],
+        "provenance": model.description.provenance.model_copy(update={"findings": [f"{name}: 1"]}),
+    }
+    replace(model, description=model.description.model_copy(update=changes)).save(tmp_path)
+    blocks = MarkdownIt().parse((tmp_path / "README.md").read_text("utf-8"))
+    pieces = [piece for block in blocks for piece in block.children or []]
+    assert {piece.type for piece in pieces} == {"text"}
+    assert sum(" ".join(name.split()) in piece.content for piece in pieces) == 2
+
+
+def test_validation_leaves_out_the_patients_that_the_model_knows(model, cohort, edited, tmp_path):
+    apparent = binocula.validate(model, cohort)
+    assert "This is no validation" in apparent.findings[0]
+    assert "This is no validation" in apparent.files["report.html"]
+    sheet = binocula.simulate("fundus", tmp_path, patients=14, seed=7)
+    table = pd.read_csv(sheet)
+    Image.open(cohort.rows["path"].iloc[0]).save(tmp_path / "renamed.png")
+    table.loc[0, "image"] = "renamed.png"
+    table.to_csv(sheet, index=False)
+    site = binocula.read_cohort(sheet)
+    study = binocula.validate(model, site, recalibrate=tmp_path / "new")
+    assert set(study.predictions["patient"]) == set(table["patient"][2:])
+    assert "had learnt from their pictures: 1." in study.files["report.html"]
+    for known in (site, cohort):
+        with pytest.raises(BinoculaError, match="needs other patients"):
+            binocula.validate(binocula.load(tmp_path / "new"), known, recalibrate=tmp_path / "no")
+
+
+def test_a_model_of_format_1_does_not_claim_that_patients_are_new(edited):
+    cohort = binocula.read_cohort(edited(lambda t: t[:24].assign(flag=t["long"])), "se,flag")
+    study = binocula.validate(binocula.load(FORMAT_1), cohort, accept_unfamiliar=True)
+    assert "not known whether these patients are new" in study.files["report.html"]
+    assert "had not learnt" not in study.files["report.html"]

@@ -3,6 +3,7 @@ import torch
 from torch.nn import functional
 
 from binocula import BinoculaError
+from binocula.networks import devices
 from binocula.networks.adapters import AdaptedConv
 from binocula.networks.network import Architecture, Network
 from binocula.outcomes import Layout, Target
@@ -75,3 +76,24 @@ def test_pretrained_weights_never_fall_back_to_random_ones(quick):
         build("convnext-atto", pretrained=True, weights=quick["weights"])
     with pytest.raises(BinoculaError, match="nearest: resnet18"):
         build("resnett18")
+
+
+def test_apple_gpus_get_contiguous_weights_activations_and_gradients(monkeypatch):
+    network, images = build("resnet-small", 32, regions=True), torch.rand(4, 32, 32, 3)
+    expected = network(images.permute(0, 3, 1, 2), [2, 2])
+    on_apple = devices.memory_format(torch.device("mps"))
+    monkeypatch.setattr(devices, "memory_format", lambda _: on_apple)
+    network, seen = network.to("cpu"), []
+
+    def watch(_, inputs, output):
+        seen.append(inputs[0])
+        output.register_hook(seen.append)
+
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.register_forward_hook(watch)
+    found = network(images.permute(0, 3, 1, 2), [2, 2])
+    found.square().sum().backward()
+    assert seen
+    assert all(tensor.is_contiguous() for tensor in [*seen, *network.parameters()])
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)

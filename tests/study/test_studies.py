@@ -150,8 +150,9 @@ def test_a_killed_study_resumes_to_the_same_numbers(tmp_path):
     pd.testing.assert_frame_equal(resumed.metrics, unbroken.metrics, check_exact=True)
 
 
-def test_validation_finds_a_shift_and_recalibration_removes_it(model, edited, tmp_path):
-    path = edited(lambda table: table.assign(al=table["al"] + 2))
+def test_validation_finds_a_shift_and_recalibration_removes_it(model, tmp_path):
+    path = binocula.simulate("fundus", tmp_path / "site", patients=60, seed=1)
+    pd.read_csv(path).eval("al = al + 2").to_csv(path, index=False)
     cohort = binocula.read_cohort(path, "se,al")
     study = binocula.validate(
         model, cohort, out=tmp_path / "report", recalibrate=tmp_path / "new", gallery=True

@@ -8,6 +8,7 @@ from binocula import BinoculaError
 from binocula.settings import Settings
 from binocula.training import objectives
 from binocula.training.augmentation import augment
+from binocula.training.epochs import OthersChoice
 from binocula.training.exams import Exams
 from binocula.training.fitting import assemble
 from binocula.training.learners import Learners
@@ -39,9 +40,8 @@ def test_the_published_schedules(cohort):
 @pytest.mark.parametrize("recipe", ["quick", "default", "oucopula"])
 def test_test_patients_labels_change_no_prediction(edited, quick, recipe):
     def predictions(change):
-        options = (
-            PAPER if recipe == "oucopula" else quick | {"recipe": recipe, "epochs": 1, "size": 32}
-        )
+        tuned = quick | {"recipe": "default", "epochs": 1, "size": 32}
+        options = {"quick": quick | {"size": 32}, "default": tuned, "oucopula": PAPER}[recipe]
         exams = Exams(
             binocula.read_cohort(edited(change), "al,long"),
             Settings.of(**options, covariates="age"),
@@ -75,9 +75,18 @@ def test_the_papers_network_learns_and_keeps_its_best_epoch(tmp_path):
     learners = Learners(exams, exams.everyone, exams.everyone[:0], 0)
     (trained,) = learners.train(METHODS["empirical"])
     valid = learners.validation()
-    loss = (trained.outputs[valid, 0] - exams.labels[valid]).square().sum(1).mean().item()
+    kept = exams.map(trained.networks[0], valid)
+    loss = (kept[:, 0] - exams.labels[valid]).square().sum(1).mean().item()
     assert loss == pytest.approx(min(trained.curves[1].valid), rel=1e-4)
     assert loss < 0.8 * exams.labels.var(0).sum()
+
+
+def test_no_patient_is_calibrated_at_an_epoch_that_they_chose(cohort):
+    exams = Exams(cohort, Settings(**PAPER))
+    choice = OthersChoice(exams, exams.everyone[:3])
+    for epoch, losses in enumerate(torch.tensor([[0.0, 2, 2], [9, 1, 1], [9, 3, 3]])):
+        choice.consider(torch.full((3, 2, 2), float(epoch)), lambda own, x=losses: x[own].mean())
+    assert choice.outputs[:, 0, 0].tolist() == [1, 0, 0]  # the first patient alone made 0 the best
 
 
 @pytest.mark.parametrize(
@@ -130,7 +139,7 @@ def test_all_bad_data_is_listed_before_training(edited, tmp_path, sheet):
 
 
 def test_a_loss_that_turns_non_finite_stops_training(edited):
-    cohort = binocula.read_cohort(edited(lambda table: table.assign(age=table["al"] * 1e30)), "age")
+    cohort = binocula.read_cohort(edited(lambda table: table.assign(vast=table["al"] * 1e30)), "vast")
     with pytest.raises(BinoculaError, match="loss became"):
         binocula.train(cohort, **PAPER)
 

@@ -9,9 +9,10 @@ import torch
 from pydantic import Base64Bytes
 
 from binocula.data import dicom
-from binocula.data.eyes import parse_file_name
-from binocula.data.headers import field_of
-from binocula.data.images import Pixels, prepare
+from binocula.data.depth import Scale
+from binocula.data.fields import field_of
+from binocula.data.file_names import parse_file_name
+from binocula.data.images import Pixels, find_scale, prepare
 from binocula.data.labels import cell_parser
 from binocula.errors import BinoculaError
 from binocula.model.calibration import Readings
@@ -19,10 +20,11 @@ from binocula.model.card import SIMULATED, training_summary
 from binocula.model.examination import examine
 from binocula.model.forecast import Question, forecast
 from binocula.model.heatmaps import explain, picture
+from binocula.model.measurements import weigh_measurements
 from binocula.model.model import Model
 from binocula.model.prediction import status_of
 from binocula.model.quality import DIFFICULTY
-from binocula.outcomes import Record, label_of
+from binocula.outcomes import HIGH_MYOPIA, Record, label_of
 from binocula.pages import inline
 
 Cell = str | float | None
@@ -52,12 +54,12 @@ def about(model: Model) -> dict[str, Any]:
         "views": layout.views,
         "targets": [
             target.model_dump()
-            | {"label": label_of(target.name), "range": made.label_ranges.get(target.name)}
+            | {"label": layout.label(target.name), "range": made.label_ranges.get(target.name)}
             for target in layout.reported
         ],
         "measurable": [target.name for target in layout.targets if target.name == "se"],
         "covariates": [{"name": c.name, "levels": list(c.levels)} for c in description.covariates],
-        "cutoff": layout.cutoff,
+        "cutoff": layout.myopia_cutoff,
         "thresholds": description.thresholds,
         "simulated": SIMULATED if made.simulated else "",
         "training": training_summary(description),
@@ -65,7 +67,9 @@ def about(model: Model) -> dict[str, Any]:
     }
 
 
-def answer(model: Model, exam: Exam, images: dict[str, Pixels | str]) -> dict[str, Any]:
+def answer(
+    model: Model, exam: Exam, images: dict[str, Pixels | str], scale: Scale
+) -> dict[str, Any]:
     """Each view's status and the columns of `predict`. `images` come from `decode`."""
     description, question = model.description, Question(exam.level, exam.cutoff)
     layout = description.layout
@@ -73,7 +77,10 @@ def answer(model: Model, exam: Exam, images: dict[str, Pixels | str]) -> dict[st
     measured, covariates = _measured(model, exam), _covariates(model, exam)
     slots = {(0, layout.views.index(view)): pixels for view, pixels in images.items()}
     seen = examine(description, model.networks, 1, slots)
+    for view, warning in scale.warnings.items():
+        seen.warnings.setdefault((0, view), []).append(warning)
     readings = Readings(seen.outputs, seen.mask, covariates, seen.measures[..., DIFFICULTY])
+    measured, doubts = weigh_measurements(description.calibration, readings, layout, measured)
     columns = forecast(description.calibration, readings, layout, question, measured)
     heat = (
         dict(explain(description, model.networks, seen.batch))
@@ -84,18 +91,22 @@ def answer(model: Model, exam: Exam, images: dict[str, Pixels | str]) -> dict[st
     for slot, pixels in slots.items():
         refusal = seen.refusals.get(slot, "")
         values = {} if refusal else {name: float(column[slot]) for name, column in columns.items()}
-        found: dict[str, Any] = {
-            "status": status_of(description, refusal, seen.warnings.get(slot, []), values)
-        }
+        warnings = [*doubts.get(slot, []), *seen.warnings.get(slot, [])]
+        found: dict[str, Any] = {"status": status_of(description, refusal, warnings, values)}
         if slot in heat:
             found["heat_maps"] = {name: inline(shown) for name, shown in heat[slot].items()}
             found["image"] = inline(
                 picture(torch.tensor(np.asarray(pixels)).permute(2, 0, 1) / 255)
             )
         views[layout.views[slot[1]]] = found | values
+    cutoff, thresholds = question.cutoff_for(layout), dict(description.thresholds)
+    if cutoff != layout.myopia_cutoff:
+        del thresholds[HIGH_MYOPIA]  # it was chosen for the model's own cut-off
     return {
         "level": exam.level,
-        "cutoff": layout.cutoff if exam.cutoff is None else exam.cutoff,
+        "cutoff": cutoff,
+        "labels": {target.name: label_of(target.name, cutoff) for target in layout.reported},
+        "thresholds": thresholds,
         "views": views,
     }
 
@@ -106,25 +117,32 @@ def check_exam(model: Model, exam: Exam) -> None:
         raise BinoculaError(f"The views of this model are {', '.join(views)}.")
     if all(upload.data is None for upload in exam.views.values()):
         raise BinoculaError("Add at least one image.")
-    patients = {
-        dicom.file_identity(io.BytesIO(u.data)).patient for u in exam.views.values() if u.data
-    }
+    patients = {dicom.file_tags(io.BytesIO(u.data)).patient for u in exam.views.values() if u.data}
     if len(patients - {""}) > 1:
         raise BinoculaError("The DICOM files belong to different patients.")
 
 
-def decode(model: Model, view: str, upload: Upload) -> Pixels | str:
+def scale_of(model: Model, exam: Exam) -> Scale:
+    """By the position of each view."""
+    uploads = [exam.views.get(view, Upload()) for view in model.description.layout.views]
+    files = [io.BytesIO(upload.data or b"") for upload in uploads]
+    return find_scale(files, None, model.description.bit_depth)
+
+
+def decode(model: Model, scale: Scale, view: str, upload: Upload) -> Pixels | str:
     """The prepared image, or the reason why it is refused."""
     file = io.BytesIO(upload.data or b"")
     says = {
         "file name": parse_file_name(upload.name).eye,
-        "DICOM tag": dicom.file_identity(file).eye,
+        "DICOM tag": dicom.file_tags(file).eye,
     }
     for source, eye in says.items():
         if model.description.layout.eyes and eye and eye != view:
             return f"it was given as {view}, but its {source} says {eye}"
+    if refusal := scale.refusals.get(model.description.layout.views.index(view)):
+        return refusal
     try:
-        return prepare(file, model.description.size)
+        return prepare(file, model.description.size, scale.bit_depth)
     except BinoculaError as error:
         return str(error)
 
@@ -151,10 +169,11 @@ def _covariates(model: Model, exam: Exam) -> torch.Tensor:
         raise BinoculaError(f"The covariates of this model are: {', '.join(known) or 'none'}.")
     columns = [np.zeros((1, 0))]
     for field, covariate in known.items():
-        values, causes = covariate.encode(pd.Series([_text(cells.get(field))]))
-        if causes:
-            raise BinoculaError(f"{covariate.name}: {cells[field]!r} {causes[0]}.")
-        columns.append(values)
+        found = covariate.encode(pd.Series([_text(cells.get(field))]))
+        if found.notes and np.isnan(found.columns).all():
+            cause = (found.notes | found.invalid)[0].split(". ")[0].removesuffix(" and was ignored")
+            raise BinoculaError(f"{covariate.name}: {cells[field]!r} {cause}.")
+        columns.append(found.columns)
     return torch.tensor(np.concatenate(columns, axis=1)).expand(
         1, len(model.description.layout.views), -1
     )

@@ -52,14 +52,20 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
             exam = await _read_exam(request)
             try:
                 await run(decoders, screening.check_exam, model, exam)
+                scale = await run(decoders, screening.scale_of, model, exam)
                 uploads = {
                     view: upload for view, upload in exam.views.items() if upload.data is not None
                 }
                 decoded = await asyncio.gather(
-                    *(run(decoders, screening.decode, model, *item) for item in uploads.items())
+                    *(
+                        run(decoders, screening.decode, model, scale, *item)
+                        for item in uploads.items()
+                    )
                 )
                 images = dict(zip(uploads, decoded, strict=True))
-                found: dict[str, Any] = await run(examiner, screening.answer, model, exam, images)
+                found: dict[str, Any] = await run(
+                    examiner, screening.answer, model, exam, images, scale
+                )
             except BinoculaError as error:
                 raise HTTPException(422, str(error)) from None
         return JSONResponse(found, headers=HEADERS)

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsPanel, Parameter
 from cyclopts.config import Dict
 
 from binocula.cli import data, models, studies
 from binocula.cli.process import tune_memory
-from binocula.errors import BinoculaError
+from binocula.errors import BinoculaError, printable
+from binocula.outputs.claims import reading
+from binocula.progress import complain
 
 app = App(
     name="binocula",
@@ -20,6 +22,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
+    error_formatter=lambda error: CycloptsPanel(printable(str(error))),
 )
 _COMMANDS: list[Callable[..., None]] = [
     studies.demo,
@@ -43,7 +47,13 @@ def _launch(
     config: Annotated[Path | None, Parameter(help="A TOML file of the command's options.")] = None,
 ) -> None:
     app.config = [_read_config(config)] if config else []
-    app(tokens)
+    try:
+        with reading(config):
+            app(tokens)
+    except KeyboardInterrupt:
+        resumes = bool({"train", "cv"} & set(tokens[:1]))
+        complain("Stopped." + " Run the same command again to resume." * resumes)
+        sys.exit(130)
 
 
 def _read_config(path: Path) -> Dict:
@@ -69,8 +79,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app.meta(arguments)
     except (BinoculaError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        complain(f"Error: {error}")
         sys.exit(1)
-    except KeyboardInterrupt:
-        print("Stopped. Run train or cv again to go on from where it was.", file=sys.stderr)
-        sys.exit(130)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import binocula
 from binocula.cli.options import PLAIN, Overwrite, Reading, Sheets, Targets
+from binocula.progress import show
 
 
 def check(
@@ -28,7 +29,7 @@ def check(
     """
     cohort = binocula.read_cohort(sheets, targets, strict=False, **reading.arguments())
     checkup = binocula.check(cohort, out=out, size=size, overwrite=overwrite)
-    print(checkup)
+    show(checkup)
     if not checkup.ok:
         sys.exit(1)
 
@@ -54,7 +55,7 @@ def simulate(
         The correlation of the errors: as published, 0 for rc and 0.7 for rr.
     """
     sheet = binocula.simulate(kind, out, patients=patients, seed=seed, rho=rho, overwrite=overwrite)
-    print(f"Wrote {sheet}")
+    show(f"Wrote {sheet}")
 
 
 def cache(*, clear: bool = False) -> None:
@@ -70,4 +71,4 @@ def cache(*, clear: bool = False) -> None:
     if clear:
         clear_cache()
     size = sum(file.stat().st_size for file in cache_folder().glob("*/*"))
-    print(f"{cache_folder()} holds {size / 1e6:,.0f} MB")
+    show(f"{cache_folder()} holds {size / 1e6:,.0f} MB")

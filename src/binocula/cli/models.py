@@ -6,8 +6,11 @@ from pathlib import Path
 import binocula
 from binocula.cli import options as o
 from binocula.errors import BinoculaError
-from binocula.files import claim_file, write_csv
-from binocula.ranks import across_ranks, from_leader, team
+from binocula.files import write_csv
+from binocula.outputs import claims
+from binocula.outputs.kinds import PREDICTIONS
+from binocula.progress import say, show
+from binocula.ranks import across_ranks, team
 
 
 @across_ranks()
@@ -42,32 +45,35 @@ def predict(
     explain:
         A folder for a heat map of each image and target.
     """
+    from binocula.outcomes import CUTOFF_COLUMN, at_most
+
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
         raise BinoculaError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
-    if out.resolve() in map(Path.resolve, inputs):
-        raise BinoculaError(f"{out} is an input, and would be lost. Choose another --out.")
-    from_leader(lambda: claim_file(out, overwrite))
-    table = binocula.load(model, device).predict(
-        inputs,
-        given=given,
-        level=level,
-        cutoff=cutoff,
-        explain=explain,
-        overwrite=overwrite,
-        accept_unfamiliar=accept_unfamiliar,
-        **reading.arguments(),
-    )
-    if not team().leads:
-        return
-    write_csv(table, out)
+    with claims.reading(*inputs), claims.claim(out, PREDICTIONS, overwrite) as output:
+        table = binocula.load(model, device).predict(
+            inputs,
+            given=given,
+            level=level,
+            cutoff=cutoff,
+            explain=explain,
+            overwrite=overwrite,
+            accept_unfamiliar=accept_unfamiliar,
+            **reading.arguments(),
+        )
+        if not team().leads:
+            return
+        with output.writing() as draft:
+            write_csv(table, draft)
     refusals = table["status"][table["status"].str.startswith("refused")]
     warned = table["status"].str.startswith("warning").sum()
     counts = (
         f"{len(table) - len(refusals)} answered ({warned} with a warning), {len(refusals)} refused"
     )
-    print(f"Wrote {out}: {counts}.", file=sys.stderr)
+    say(f"Wrote {out}: {counts}.")
+    if CUTOFF_COLUMN in table and table[CUTOFF_COLUMN].count():
+        say(f"  high_myopia_prob is the risk of {at_most(table[CUTOFF_COLUMN].max())}.")
     for status, count in refusals.value_counts().head().items():
-        print(f"  {count} {status}", file=sys.stderr)
+        say(f"  {count} {status}")
     if len(refusals) == len(table):
         sys.exit(1)
 
@@ -98,4 +104,4 @@ def export(
         The coverage of the intervals.
     """
     binocula.load(model, "cpu").export(out, level, overwrite)
-    print(f"Wrote {out}")
+    show(f"Wrote {out}")

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,27 +32,52 @@ class Reading:
     pattern:
         How file names give patient and eye, such as {patient}_{eye}.jpg.
     column:
-        The header to take for a field, such as sphere=dioptre_1. May be repeated.
+        The header to take for a field, such as sphere=dioptre_1; nothing after = for none. May be
+        repeated.
+    eye_codes:
+        What coded eyes mean, in cells and in {eye}, such as 1=OD,2=OS.
+    fill_down:
+        An empty patient cell means the patient above.
+    range:
+        The values of a column that are real, such as age=0..240. May be repeated.
+    encoding:
+        That of CSV files, such as big5, where it cannot be told.
+    bit_depth:
+        The bits that 16-bit images really use, such as 12.
     skip_invalid:
-        Treat invalid labels as missing, and list them.
+        Leave out invalid cells, rows and images, and list them.
     """
 
     images: Path | None = None
     pattern: str | None = None
     column: tuple[str, ...] = ()
+    eye_codes: str | None = None
+    fill_down: bool = False
+    range: tuple[str, ...] = ()
+    encoding: str | None = None
+    bit_depth: int | None = None
     skip_invalid: bool = False
 
     def arguments(self) -> dict[str, Any]:
-        pairs = [choice.partition("=") for choice in self.column]
-        if not all(field and header for field, _, header in pairs):
-            raise BinoculaError("Write --column FIELD=HEADER, such as --column sphere=dioptre_1.")
-        columns = {field.strip(): header.strip() for field, _, header in pairs}
-        return {
-            "images": self.images,
-            "pattern": self.pattern,
-            "columns": columns,
-            "skip_invalid": self.skip_invalid,
-        }
+        """As the Python calls take them."""
+        options = asdict(self)
+        columns = _pairs(options.pop("column"), "--column FIELD=HEADER, such as sphere=dioptre_1")
+        usage = "--range NAME=LOW..HIGH, such as age=0..240"
+        ranges = {}
+        for name, ends in _pairs(options.pop("range"), usage).items():
+            try:
+                low, high = map(float, ends.split(".."))
+            except ValueError:
+                raise BinoculaError(f"Write {usage}.") from None
+            ranges[name] = low, high
+        return options | {"columns": columns, "ranges": ranges}
+
+
+def _pairs(texts: tuple[str, ...], usage: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise BinoculaError(f"Write {usage}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
 PLAIN, RECIPE = Reading(), Settings()

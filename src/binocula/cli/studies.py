@@ -5,7 +5,10 @@ from pathlib import Path
 
 import binocula
 from binocula.cli import options as o
-from binocula.files import claim_folder, write_csv, write_text, writing_folder
+from binocula.files import write_csv, write_text
+from binocula.outputs import claims
+from binocula.outputs.kinds import DEMO
+from binocula.progress import show
 from binocula.ranks import across_ranks, team
 
 
@@ -23,7 +26,13 @@ def demo(
     weights:
         Pretrained weights in place of a download.
     """
-    with writing_folder(claim_folder(out, "demo.txt", overwrite)) as draft:
+    from binocula.data.simulations import DRAWN
+
+    with (
+        claims.reading(weights),
+        claims.claim(out, DEMO, overwrite) as output,
+        output.writing(outdated=[f"clinic/{DRAWN}"]) as draft,
+    ):
         sheet = binocula.simulate("fundus", draft / "clinic", patients=patients)
         binocula.simulate("fundus", draft / "new-patients", patients=5, seed=1)
         cohort = binocula.read_cohort(sheet, "se,al,high_myopia")
@@ -32,10 +41,10 @@ def demo(
         write_csv(model.predict(draft / "new-patients" / "images"), draft / "predictions.csv")
         write_text(draft / "report.html", model.report["report.html"])
         write_text(
-            draft / "demo.txt", "Made by `binocula demo`. Every image and label is simulated.\n"
+            draft / DEMO.marker, "Made by `binocula demo`. Every image and label is simulated.\n"
         )
     _print_performance(model)
-    print(
+    show(
         f"Report: {out / 'report.html'}\nPredictions for five new patients: "
         f"{out / 'predictions.csv'}"
     )
@@ -75,7 +84,7 @@ def train(
     )
     if team().leads:
         _print_performance(model)
-        print(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
+        show(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
 
 
 @across_ranks()
@@ -120,7 +129,7 @@ def cv(
         **asdict(training),
     )
     if team().leads:
-        print(f"{study}\nReport: {out / 'report.html'}")
+        show(f"{study}\nReport: {out / 'report.html'}")
 
 
 def validate(
@@ -158,13 +167,13 @@ def validate(
         accept_unfamiliar=accept_unfamiliar,
         overwrite=overwrite,
     )
-    print(f"{study}\nReport: {out / 'report.html'}")
+    show(f"{study}\nReport: {out / 'report.html'}")
     if recalibrate:
-        print(f"Recalibrated model: {recalibrate}. The figures above are the unchanged model's.")
+        show(f"Recalibrated model: {recalibrate}. The figures above are the unchanged model's.")
 
 
 def _print_performance(model: "binocula.Model") -> None:
     made = model.description.provenance
     if made.findings:
-        print(f"On {made.test_patients} held-out{' simulated' * made.simulated} patients:")
-        print("\n".join(f"  {finding}" for finding in made.findings))
+        show(f"On {made.test_patients} held-out{' simulated' * made.simulated} patients:")
+        show("\n".join(f"  {finding}" for finding in made.findings))

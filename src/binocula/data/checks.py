@@ -1,48 +1,77 @@
 """The checks that training makes before it starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from binocula.data.cache import ImageStack
 from binocula.data.cohort import Cohort
+from binocula.data.covariates import holds_numbers, invalid_covariates
+from binocula.data.fields import field_of
+from binocula.data.leaks import check_no_leak
+from binocula.data.numbers import number_parser, parse_cells
+from binocula.data.plausibility import implausible
 from binocula.data.problems import Problem
 
 MIN_PATIENTS = 10
 MIN_PER_CLASS = 3
 
 
-def audit(cohort: Cohort, images: ImageStack) -> list[Problem]:
-    """Every problem of the sheets, the images and the labels."""
-    return [
-        *cohort.problems,
-        *_image_problems(cohort, images),
-        *label_problems(cohort, cohort.has_image),
-    ]
+def audit(cohort: Cohort, images: ImageStack, covariates: Sequence[str] = ()) -> Cohort:
+    """The cohort with every problem of its images, covariates and labels, less what is invalid."""
+    unusable = dict(_unusable_images(cohort, images))
+    problems = [*cohort.problems, *_image_notes(cohort, images), *unusable.values()]
+    cohort = cohort.without_images(unusable)
+    for name in covariates:
+        check_no_leak(cohort, name)
+        cells, field = cohort.column(name), field_of(name)
+        if holds_numbers(cells):
+            values, causes = parse_cells(cells, number_parser(cells, measured=True))
+            causes |= implausible(values, field, cohort.ranges.get(field))
+            problems += invalid_covariates(cohort, name, causes)
+            valid = cells.mask(cells.index.isin(causes), "")
+            cohort = replace(cohort, cells=cohort.cells.assign(**{field: valid}))
+    return replace(cohort, problems=(*problems, *label_problems(cohort, cohort.has_image)))
 
 
-def _image_problems(cohort: Cohort, images: ImageStack) -> Iterator[Problem]:
+def _unusable_images(cohort: Cohort, images: ImageStack) -> Iterator[tuple[int, Problem]]:
+    names, skipped = cohort.rows["image"].tolist(), cohort.skip_invalid
+    for row, reason in images.failures.items():
+        where, cause = cohort.where(row, "image"), f"{names[row]}: {reason}"
+        yield row, Problem.skippable("unreadable image", where, cause, skipped)
+    for row, other, cause in _copies(cohort, images):
+        if cohort.rows["patient"].iat[row] != cohort.rows["patient"].iat[other]:
+            for one in (row, other):  # nothing says whose it is
+                yield (
+                    one,
+                    Problem.skippable("same picture twice", cohort.where(one), cause, skipped),
+                )
+
+
+def _image_notes(cohort: Cohort, images: ImageStack) -> Iterator[Problem]:
+    for row in np.flatnonzero(~cohort.has_image & (cohort.rows["fault"] == "")).tolist():
+        yield Problem("row without an image", cohort.where(row), "no image; left out.", False)
+    for row, other, cause in _copies(cohort, images):
+        if cohort.rows["patient"].iat[row] == cohort.rows["patient"].iat[other]:
+            yield Problem("same picture twice", cohort.where(row), f"{cause}.", False)
+
+
+def _copies(cohort: Cohort, images: ImageStack) -> Iterator[tuple[int, int, str]]:
     patients, names = cohort.rows["patient"].tolist(), cohort.rows["image"].tolist()
-    for position in np.flatnonzero(~cohort.has_image & (cohort.rows["fault"] == "")).tolist():
-        yield Problem("row without an image", cohort.where(position), "no image; left out.", False)
-    for position, reason in images.failures.items():
-        message = f"{names[position]}: {reason}. Replace the file, or empty the cell."
-        yield Problem("unreadable image", cohort.where(position, "image"), message)
     seen: dict[str, int] = {}
-    for position, digest in enumerate(images.digests):
-        if digest and (first := seen.setdefault(digest, position)) != position:
-            shared = patients[first] != patients[position]
-            message = (
-                f"{names[position]} (patient {patients[position]}) is the same picture as "
-                f"{names[first]} (patient {patients[first]}, {cohort.where(first)})."
+    for row, digest in enumerate(images.digests):
+        if digest and (first := seen.setdefault(digest, row)) != row:
+            cause = (
+                f"{names[row]} (patient {patients[row]}) is the same picture as "
+                f"{names[first]} (patient {patients[first]}, {cohort.where(first)})"
             )
-            remedy = " Remove or correct one." if shared else ""
-            yield Problem("same picture twice", cohort.where(position), message + remedy, shared)
+            yield row, first, cause
 
 
 def label_problems(cohort: Cohort, pictured: NDArray[np.bool_]) -> Iterator[Problem]:
-    patients, sheet = cohort.rows["patient"].to_numpy(), cohort.table.parts[0].label
+    patients, sheet = cohort.rows["patient"].to_numpy(), cohort.source
     if not cohort.layout.targets:
         yield Problem("no targets", sheet, "no column of labels found. Name them with --targets.")
     for target in cohort.layout.targets:

@@ -1,14 +1,18 @@
 """A cohort: rows of images and labels, grouped into exams."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from binocula.data.fields import field_of, missing_column
+from binocula.data.origins import Origins
 from binocula.data.problems import Problem
-from binocula.data.tables import Table
+from binocula.errors import BinoculaError
 from binocula.outcomes import HIGH_MYOPIA, SE, Layout
 
 
@@ -17,21 +21,34 @@ class Cohort:
     """What `read_cohort` makes of a clinic's files.
 
     Attributes:
-        rows: patient, visit, view, image (as written), path and fault, a row an eye. The index
-            is the row's position in `table`.
+        rows: patient, visit, view, image (as written), path, fault and exam, a row an image.
         values: the parsed labels of each row, NaN where missing.
-        table: the sheets' text, for other columns and for saying where a cell is.
-        fields: the table's fields that labels were read from.
+        cells: each row's other facts as text, by field, for covariates and subgroups.
+        headers: the user's name for each of those fields.
+        doubts: the message for each field that several columns could be.
+        origins: where each row and cell came from.
+        fields: the fields that labels were read from.
+        others: the fields that neither identify a row nor gave a label.
         problems: everything that was left out or must be corrected.
+        sources: the sheets that were read.
+        ranges, bit_depth, skip_invalid: the options of reading that apply later.
     """
 
     rows: pd.DataFrame
     values: pd.DataFrame
     layout: Layout
-    table: Table
+    cells: pd.DataFrame
+    headers: Mapping[str, str]
+    doubts: Mapping[str, str]
+    origins: Origins
     fields: tuple[str, ...]
+    others: tuple[str, ...]
     problems: tuple[Problem, ...]
-    simulated: bool = False
+    sources: tuple[Path, ...]
+    ranges: Mapping[str, tuple[float, float]]
+    bit_depth: int | None
+    skip_invalid: bool
+    simulated: bool
 
     def __repr__(self) -> str:
         counts = f"{self.rows['patient'].nunique()} patients, {self.has_image.sum()} images"
@@ -41,17 +58,30 @@ class Cohort:
     def has_image(self) -> NDArray[np.bool_]:
         return np.asarray(self.rows["path"] != "")
 
-    def where(self, position: int, field: str = "") -> str:
-        return self.table.where(self.rows.index[position], field)
+    @property
+    def files(self) -> list[Path | str]:
+        """The sheets and the images, which no output may replace."""
+        return [*self.sources, *self.rows["path"].tolist()]
+
+    @property
+    def source(self) -> str:
+        """What to call the data in a message about all of it."""
+        return self.origins.sources[0].label
+
+    def where(self, row: int, field: str = "") -> str:
+        return self.origins.where(row, field)
 
     def column(self, name: str) -> pd.Series:
-        """The text of any other column of the sheets, by row."""
-        return self.text(self.table.require(name))
+        """The text of any other column, by row."""
+        if field_of(name) not in self.cells:
+            raise missing_column(self.source, name, self.headers.values())
+        if field_of(name) in self.doubts:
+            raise BinoculaError(self.doubts[field_of(name)])
+        return self.cells[field_of(name)]
 
-    def text(self, cells: pd.Series) -> pd.Series:
-        """The table's cells by row. A row merged into another may be the one that holds a cell."""
-        filled = cells.where(cells != "").groupby(self.table.origin["kept"]).first()
-        return filled.reindex(self.rows.index).fillna("")
+    def without_images(self, rows: Collection[int]) -> Self:
+        paths = self.rows["path"].mask(self.rows.index.isin(rows), "")
+        return replace(self, rows=self.rows.assign(path=paths))
 
     def with_cutoff(self, cutoff: float) -> Self:
         if self.layout.cutoff is None:
@@ -70,23 +100,14 @@ class Cohort:
     def exams(self) -> NDArray[np.int64]:
         """(exams, views): the position of each exam's rows, or -1.
 
-        A second photograph of an eye starts another exam, and so does a row without a patient
-        or one marked `alone`.
+        A second photograph of an eye starts another exam.
         """
         rows, views = self.rows, self.layout.views
-        view = (
-            pd.Index(views).get_indexer(rows["view"])
-            if len(views) > 1
-            else np.zeros(len(rows), int)
-        )
-        keys = rows[["patient", "visit"]].assign(view=view)
-        keys["take"] = keys.groupby(["patient", "visit", "view"], sort=False).cumcount()
-        alone = ((rows["patient"] == "") | rows.get("alone", False)).to_numpy()
-        keys["take"] = np.where(alone, -1 - np.arange(len(rows)), keys["take"])
-        known = np.flatnonzero(view >= 0)
-        exam = (
-            keys.iloc[known].groupby(["patient", "visit", "take"], sort=False).ngroup().to_numpy()
-        )
+        view = pd.Index(views).get_indexer(rows["view"]) if len(views) > 1 else 0 * rows["exam"]
+        keys = rows[["exam"]].assign(view=view)
+        keys["take"] = keys.groupby(["exam", "view"], sort=False).cumcount()
+        known, view = np.flatnonzero(keys["view"] >= 0), keys["view"].to_numpy()
+        exam = keys.iloc[known].groupby(["exam", "take"], sort=False).ngroup().to_numpy()
         slots = np.full((exam.max(initial=-1) + 1, len(views)), -1)
         slots[exam, view[known]] = known
         return slots

@@ -1,19 +1,49 @@
-"""Ophthalmic photographs in DICOM files."""
+"""What a DICOM file's tags say: whose eye it shows, and whether it is a fundus photograph."""
 
+import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
-from binocula.data.eyes import Identity
 from binocula.errors import BinoculaError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-_VISIBLE_LIGHT = "1.2.840.10008.5.1.4.1.1.77.1.5."
-_PHOTOGRAPHS = {_VISIBLE_LIGHT + last for last in "1256"}
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+_OPHTHALMIC = {_STORAGE + "77.1.5." + last for last in "1256"}
+_TOMOGRAPHY = _STORAGE + "77.1.5.4"
+# VL Photographic and Secondary Capture hold pictures of any kind, so the modality decides.
+_GENERAL = {_STORAGE + last for last in ("77.1.4", "7", "7.2", "7.3", "7.4")}
+_CAMERA_MODALITIES = {"OP", "XC", "OT", "SC", ""}
+_DATES = ("StudyDate", "AcquisitionDate", "ContentDate", "AcquisitionDateTime")
+_OTHER_IMAGE_TYPES = {
+    "an angiogram": r"\b(F?FAG?|ICGA?|OCTA|FLUO|FLUORESCEIN|INDOCYANINE|ANGIO\w*)\b",
+    "an autofluorescence image": r"\b(FAF\w*|(B|G|N?IR)?AF|AUTO ?FLUO\w*)\b",
+    "a red-free image": r"\b(RED ?FREE|RF)\b",
+    "an infrared image": r"\b(N?IR|INFRA ?RED)\b",
+    "a report": r"\bREPORT\b",
+}
+
+
+@dataclass(frozen=True)
+class Tags:
+    """Each is "" where the file does not say.
+
+    Attributes:
+        eye: OD or OS.
+        date: of the study, else of the image, as YYYYMMDD.
+        person: the patient's name, birth date and sex, joined.
+        study: the study's unique identifier.
+        other: what the file is if not a fundus photograph, such as "an OCT scan".
+    """
+
+    patient: str = ""
+    eye: str = ""
+    date: str = ""
+    person: str = ""
+    study: str = ""
+    other: str = ""
 
 
 def is_dicom(file: BinaryIO) -> bool:
@@ -31,45 +61,74 @@ def read_header(file: BinaryIO) -> "Dataset":
     return header
 
 
-def file_identity(file: BinaryIO) -> Identity:
-    """Whose eye a file's tags say it is. A damaged file is reported when its pixels are read."""
+def file_tags(file: BinaryIO) -> Tags:
+    """Empty for any other file. A damaged one is reported when its pixels are read."""
     with suppress(Exception):
         if is_dicom(file):
             header = read_header(file)
-            eye = {"R": "OD", "L": "OS"}.get(_laterality(header), "")
-            return Identity(
-                str(header.get("PatientID") or ""), eye, str(header.get("StudyDate") or "")
+            return Tags(
+                patient=_text(header, "PatientID"),
+                eye={"R": "OD", "L": "OS"}.get(_laterality(header), ""),
+                date=_date(header),
+                person=_person(header),
+                study=_text(header, "StudyInstanceUID"),
+                other=_other_kind(header),
             )
-    return Identity()
+    return Tags()
 
 
 def check_photograph(header: "Dataset") -> None:
-    kind = header.get("SOPClassUID")
-    if kind == _VISIBLE_LIGHT + "4":
-        raise BinoculaError("it is an OCT scan, not a photograph")
-    if kind not in _PHOTOGRAPHS:
-        name = getattr(kind, "name", "no SOP class")
-        raise BinoculaError(f"it is DICOM, but not an ophthalmic photograph ({name})")
+    if other := _other_kind(header):
+        raise BinoculaError(f"it is {other}, not a colour fundus photograph")
     if _laterality(header) == "B":
         raise BinoculaError("it shows both eyes (laterality B)")
-    if int(header.get("NumberOfFrames") or 1) > 1:
-        raise BinoculaError(f"it holds several frames ({header.NumberOfFrames})")
+    if _frames(header) > 1:
+        raise BinoculaError(f"it holds several frames ({_frames(header)})")
 
 
-def read_pixels(file: BinaryIO, header: "Dataset") -> tuple[NDArray[np.integer], int]:
-    """The picture as grey or RGB (pydicom converts YBR), and its bits a sample."""
-    from pydicom import dcmread
-    from pydicom.pixels.processing import apply_color_lut
+def _other_kind(header: "Dataset") -> str:
+    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    modality = _text(header, "Modality")
+    one_colour_frame = header.get("SamplesPerPixel") == 3 and _frames(header) == 1
+    if not kind or kind in _OPHTHALMIC or (modality == "OP" and one_colour_frame):
+        return _other_technique(header)
+    if kind == _TOMOGRAPHY or modality in ("OPT", "OCT"):
+        return "an OCT scan"
+    if kind not in _GENERAL:
+        return f"another kind of DICOM file ({kind.name})"
+    if modality not in _CAMERA_MODALITIES:
+        return f"an image of modality {modality}"
+    return _other_technique(header)
 
-    dataset = dcmread(file)
-    if "PlanarConfiguration" in dataset and dataset.file_meta.TransferSyntaxUID.is_compressed:
-        dataset.PlanarConfiguration = 0  # the codec, not this tag, sets the order of the samples
-    pixels, bits = dataset.pixel_array, int(header.BitsStored)
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        pixels = apply_color_lut(pixels, dataset)
-        bits = 8 * pixels.itemsize
-    return pixels, bits
+
+def _other_technique(header: "Dataset") -> str:
+    image_type = re.sub(r"[\W_]+", " ", _text(header, "ImageType").upper())
+    for technique, words in _OTHER_IMAGE_TYPES.items():
+        if re.search(words, image_type):
+            return technique
+    if header.get("ContrastBolusAgentSequence"):
+        return "an angiogram"
+    return "a scanned document" if _text(header, "ConversionType") == "SD" else ""
+
+
+def _date(header: "Dataset") -> str:
+    dates = (re.sub(r"\D", "", _text(header, keyword))[:8] for keyword in _DATES)
+    return next((date for date in dates if len(date) == 8), "")
+
+
+def _person(header: "Dataset") -> str:
+    name = _text(header, "PatientName").strip("^= ").upper()
+    parts = [name, _text(header, "PatientBirthDate"), _text(header, "PatientSex")]
+    return "|".join(parts) if any(parts) else ""
+
+
+def _frames(header: "Dataset") -> int:
+    return int(header.get("NumberOfFrames") or 1)
 
 
 def _laterality(header: "Dataset") -> str:
-    return str(header.get("ImageLaterality") or header.get("Laterality") or "")
+    return _text(header, "ImageLaterality") or _text(header, "Laterality")
+
+
+def _text(header: "Dataset", keyword: str) -> str:
+    return str(header.get(keyword) or "").strip()

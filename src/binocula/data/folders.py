@@ -1,51 +1,68 @@
-"""Finding image files: by the path in a cell, or by the patient and eye in their names or tags."""
+"""Finding image files: all in a folder, or the one that a cell names."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from binocula.data import dicom
-from binocula.data.eyes import Identity, compile_pattern, match_pattern, parse_file_name
+from binocula.data.dates import Days, days_of
+from binocula.data.file_names import FileName, Pattern, parse_file_name
 from binocula.data.images import IMAGE_SUFFIXES
-from binocula.errors import BinoculaError
+from binocula.data.problems import Problem
+
+_ROOT = re.compile(r"([A-Za-z]:)?/+")
+_OCT = re.compile(r"(?<![a-z])(?<!\d-)octa?(?![a-z])(?!-?\d\d)", re.IGNORECASE)  # not October
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`name` is relative to the folder searched. `named` and `tagged` say whose eye it shows."""
+    """`name` is as written, or relative to the folder searched."""
 
     path: str
     name: str
-    named: Identity
-    tagged: Identity
+    named: FileName
+    tags: dicom.Tags
 
     @property
-    def identity(self) -> Identity:
-        source = self.tagged if self.tagged.patient else self.named
-        return Identity(source.patient, self.tagged.eye or self.named.eye, source.visit)
+    def eye(self) -> str:
+        return self.tags.eye or self.named.eye
+
+    @property
+    def days(self) -> Days:
+        return days_of(self.tags.date) if self.tags.date else self.named.days
 
 
 class Finder:
     """Resolves the paths in cells, forgiving backslashes and letter case."""
 
-    def __init__(self, pattern: str | None = None) -> None:
-        self.pattern = compile_pattern(pattern) if pattern else None
+    def __init__(self, pattern: Pattern | None) -> None:
+        self.pattern = pattern
         self._listings: dict[str, dict[str, str]] = {}
 
     def describe(self, path: str, name: str) -> ImageFile:
-        named = match_pattern(self.pattern, path) if self.pattern else parse_file_name(name)
-        tagged = Identity()
+        named = self.pattern.read(path) if self.pattern else parse_file_name(name)
+        tags = dicom.Tags()
         with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
-            tagged = dicom.file_identity(file)
-        return ImageFile(path, name, named, tagged)
+            tags = dicom.file_tags(file)
+        return ImageFile(path, name, named, tags)
 
-    def scan(self, folder: Path) -> list[ImageFile]:
-        """Every image under `folder`, in name order."""
-        if not folder.is_dir():
-            raise BinoculaError(f"{folder} is not a folder.")
+    def photographs(self, folder: Path, problems: list[Problem]) -> list[ImageFile]:
+        """The images under `folder`, in name order. Scans beside them are added to `problems`."""
+        files = self._scan(folder)
+        others = {f.path: f.tags.other or "an OCT scan" * bool(_OCT.search(f.name)) for f in files}
+        if all(others.values()):  # then each is refused with its reason
+            return files
+        for file in files:
+            if kind := others[file.path]:
+                problems.append(Problem("not a photograph", file.name, f"ignored: {kind}.", False))
+        return [file for file in files if not others[file.path]]
+
+    def _scan(self, folder: Path) -> list[ImageFile]:
         found, visited = [], set()
         for parent, folders, names in os.walk(folder.absolute(), followlinks=True):
             visited.add(os.path.realpath(parent))
@@ -59,11 +76,25 @@ class Finder:
                     found.append(self.describe(path, "/".join([*relative, name])))
         return found
 
-    def resolve(self, cell: str, folders: Collection[str]) -> str:
-        """The file that `cell` names in the first folder that has it, else where it should be."""
-        relative = cell.replace("\\", "/")
-        paths = [os.path.join(folder, relative) for folder in folders]
-        return next(filter(None, map(self._existing, paths)), paths[0])
+    def resolve(self, cells: Sequence[tuple[str, str]], images: Path | None) -> list[str]:
+        """The file of each (cell, its sheet's folder), or where it should be.
+
+        A path from another machine is found under `images` by its end, unless two end alike.
+        """
+        found = [self._resolve(cell.replace("\\", "/"), home, images) for cell, home in cells]
+        counts = Counter(ending for _, ending in found)
+        return [ending if ending and counts[ending] == 1 else path for path, ending in found]
+
+    def _resolve(self, cell: str, home: str, images: Path | None) -> tuple[str, str | None]:
+        root, places = _ROOT.match(cell), [os.path.join(home, cell)]
+        inside = cell[root.end() :] if root else cell
+        places = [os.path.join(images, inside), *places] if images else places
+        places += [os.path.join(home, inside)] if root else []
+        if path := next(filter(None, map(self._existing, places)), None):
+            return path, None
+        names = inside.split("/") if root and images else []
+        endings = (os.path.join(images or "", *names[start:]) for start in range(1, len(names)))
+        return places[0], next(filter(None, map(self._existing, endings)), None)
 
     def _existing(self, path: str) -> str | None:
         parent, name = os.path.split(path)

@@ -1,28 +1,31 @@
 """Columns of text as labels, with every invalid cell listed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from binocula.data import numbers
-from binocula.data.headers import field_of
+from binocula.data import numbers, refraction
+from binocula.data.fields import IDENTIFYING, field_of
+from binocula.data.numbers import Parser, number_parser, parse_cells
+from binocula.data.options import ReadingOptions
+from binocula.data.plausibility import implausible
 from binocula.data.problems import Problem
 from binocula.data.tables import Table
 from binocula.errors import BinoculaError
 from binocula.outcomes import AL, HIGH_MYOPIA, QUANTITIES, SE, Target
 
-Parser = Callable[[str], float]
-IDENTIFYING = ("patient", "eye", "view", "visit", "image")
+_RESERVED = ("status", "method", "repeat", "fold")  # columns of the predictions
 
 
 class LabelReader:
     """Parses a table's targets. An invalid cell becomes NaN and is added to `problems`."""
 
-    def __init__(self, table: Table, skip_invalid: bool) -> None:
-        self.table, self.skip_invalid = table, skip_invalid
+    def __init__(self, table: Table, options: ReadingOptions) -> None:
+        self.table, self.options = table, options
         self.problems: list[Problem] = []
         self.values = pd.DataFrame(index=table.cells.index)
         self.fields: list[str] = []
@@ -37,9 +40,9 @@ class LabelReader:
             return known
         return [
             header
-            for field, header in self.table.headers.items()
-            if field not in IDENTIFYING and field == field_of(header)
-            if _mostly_labels(self.table.cells[field])
+            for field, header in self.table.unused(()).items()
+            if field_of(header) not in (*IDENTIFYING, *_RESERVED, *self.table.doubts)
+            if field_of(header) in self.table and _mostly_labels(self.table.cells[field])
         ]
 
     def read(self, requests: Sequence[str]) -> list[Target]:
@@ -49,7 +52,19 @@ class LabelReader:
             kinds.pop(HIGH_MYOPIA, None)  # read off SE's distribution instead
         targets = [self._target(name, kind) for name, kind in kinds.items()]
         self._check_signs()
+        if HIGH_MYOPIA in self.values and self.has(SE):
+            self._keep_refraction()
         return targets
+
+    def _keep_refraction(self) -> None:
+        """Beside a supplied high_myopia, for a model that defines it by a cut-off of its own."""
+        aside = LabelReader(self.table, self.options)
+        with suppress(BinoculaError):
+            values = aside._quantity(SE)
+            if all(
+                problem.kind == "invalid label" or not problem.stops for problem in aside.problems
+            ):
+                self.values[SE] = values
 
     def _target(self, name: str, kind: str) -> Target:
         if name == HIGH_MYOPIA and HIGH_MYOPIA not in self.table and self.has(SE):
@@ -61,35 +76,39 @@ class LabelReader:
         cells = self.table.require(name)
         binary = kind == "binary" or name == HIGH_MYOPIA or (not kind and _looks_binary(cells))
         parser = numbers.parse_flag if binary else number_parser(cells)
-        self.values[name] = self._parse(field_of(name), parser)
+        self.values[name] = self._plausible(field_of(name), self._parse(field_of(name), parser))
         return Target(name=name, binary=binary)
 
     def _quantity(self, name: str) -> pd.Series:
-        if name == AL:
-            self.table.require(AL)
-            return self._parse(AL, _QUANTITY_PARSERS[AL])
-        if "sphere" not in self.table:
-            self.table.require(SE)
+        if name == AL or "sphere" not in self.table:
+            self.table.require(name)
+        values = self._parse(AL, _QUANTITY_PARSERS[AL]) if name == AL else self._refraction()
+        return self._plausible(name, values) if name in self.options.ranges_by_field else values
+
+    def _refraction(self) -> pd.Series:
         values = pd.Series(np.nan, self.values.index)
         for number, part in enumerate(self.table.parts):
-            rows = self.table.origin["part"] == number
-            ranks = {f: part.fields[f][0].rank for f in (SE, "sphere") if f in part.fields}
-            if "sphere" in ranks and (ranks.get(SE, 3) >= 3 or ranks["sphere"] <= 0):
-                values[rows] = self._from_sphere(number, rows)
-            elif ranks:
-                values[rows] = self._parse(SE, _QUANTITY_PARSERS[SE], rows)
-                blank = rows & (self.table.cells[SE] == "")
-                if {"sphere", "cylinder"} <= part.fields.keys() and blank.any():
-                    values[blank] = self._from_sphere(number, blank)
+            rows = pd.Series(self.table.part == number)
+            if refraction.uses_sphere(part):
+                refraction.check_cylinder(part)
+                values[rows], used = self._from_sphere(rows), ["sphere", "cylinder"]
+            elif SE in part.fields:
+                values[rows], used = self._parse(SE, _QUANTITY_PARSERS[SE], rows), [SE]
+                if {"sphere", "cylinder"} <= part.fields.keys() and self._same_refraction(values):
+                    blank = rows & (self.table.cells[SE] == "")
+                    values[blank], used = self._from_sphere(blank), [SE, "sphere", "cylinder"]
+            else:
+                continue
+            others = refraction.second_refractions(self.table, part, rows, values, used)
+            self.problems += others
         return values
 
-    def _from_sphere(self, number: int, rows: pd.Series) -> pd.Series:
-        part = self.table.parts[number]
-        if "cylinder" not in part.fields:
-            raise BinoculaError(
-                f"{part.label} has a sphere but no cylinder. Name it with --column "
-                "cylinder=HEADER, or use --column se=HEADER if the sphere is already the SE."
-            )
+    def _same_refraction(self, values: pd.Series) -> bool:
+        sphere = parse_cells(self.table.cells["sphere"], _QUANTITY_PARSERS[SE])[0]
+        cylinder = parse_cells(self.table.cells["cylinder"], numbers.parse_cylinder)[0]
+        return refraction.agree(values, sphere + cylinder / 2)
+
+    def _from_sphere(self, rows: pd.Series) -> pd.Series:
         sphere = self._parse("sphere", _QUANTITY_PARSERS[SE], rows)
         values = sphere + self._parse("cylinder", numbers.parse_cylinder, rows) / 2
         quantity = QUANTITIES[SE]
@@ -105,12 +124,20 @@ class LabelReader:
         self.fields.append(field)
         return values
 
+    def _plausible(self, field: str, values: pd.Series) -> pd.Series:
+        causes = implausible(values, field, self.options.ranges_by_field.get(field))
+        for index, cause in causes.items():
+            self._invalid(index, field if field in self.table else "sphere", cause)
+        return values.mask(values.index.isin(causes))
+
     def _invalid(self, index: int, field: str, cause: str) -> None:
-        remedy = "Correct it, or pass --skip-invalid." if not self.skip_invalid else "Left out."
-        stop = "" if cause.endswith("?") else "."
-        message = f"{self.table.cells[field].iat[index]!r} {cause}{stop} {remedy}"
-        where = self.table.where(index, field)
-        self.problems.append(Problem("invalid label", where, message, not self.skip_invalid))
+        cause, where = (
+            f"{self.table.cells[field].iat[index]!r} {cause}",
+            self.table.where(index, field),
+        )
+        self.problems.append(
+            Problem.skippable("invalid label", where, cause, self.options.skip_invalid)
+        )
 
     def _check_signs(self) -> None:
         """Longer eyes are more myopic, so SE that clearly rises with AL has lost its signs."""
@@ -131,29 +158,15 @@ class LabelReader:
             self.problems.append(Problem("lost minus signs", self.table.parts[0].label, message))
 
 
-def parse_cells(cells: pd.Series, parser: Parser) -> tuple[pd.Series, dict[int, str]]:
-    """The values, and the cause for each invalid row. Each distinct cell is parsed once."""
-    values, causes = {}, {}
-    for text in cells.unique():
-        try:
-            values[text] = parser(text)
-        except ValueError as error:
-            causes[text] = str(error)
-    return cells.map(values).astype(float), cells[cells.isin(causes)].map(causes).to_dict()
-
-
-def number_parser(cells: pd.Series) -> Parser:
-    return partial(numbers.parse_number, mark=numbers.decimal_mark(cells.unique()))
-
-
 def _split_request(request: str) -> tuple[str, str]:
     name, _, kind = (piece.strip() for piece in request.partition(":"))
     field = field_of(name)
     if kind not in ("", "binary", "continuous"):
         raise BinoculaError(f"Target {request!r}: write NAME, NAME:binary or NAME:continuous.")
-    if field in (*IDENTIFYING, "status", "method", "repeat", "fold"):
+    if field in (*IDENTIFYING, *_RESERVED):
         raise BinoculaError(
-            f"{name!r} is reserved and cannot be a target. Rename it with --column."
+            f"{name!r} is reserved and cannot be a target. Give it another name, as in --column "
+            f"label={name} --targets label."
         )
     if kind == (
         "continuous" if field == HIGH_MYOPIA else "binary" if field in QUANTITIES else None

@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+from binocula.data.dates import Days, find_date, may_coincide
+from binocula.data.fields import letters_of
 from binocula.data.folders import ImageFile, folded
+from binocula.data.identities import contradicted_ids
 
 
 class Matcher:
@@ -14,49 +17,51 @@ class Matcher:
         self, files: list[ImageFile], patients: Collection[str], visits: Collection[str]
     ) -> None:
         self._exact: dict[str, list[ImageFile]] = defaultdict(list)
-        self._by_digits: dict[str, list[ImageFile]] = defaultdict(list)
-        self._visits = set(map(_plain, visits)) - {""}
-        claimed = set(map(folded, patients))
+        self._by_digits: dict[str, list[tuple[str, ImageFile]]] = defaultdict(list)
+        self._visits = set(map(letters_of, visits)) - {""}
+        claimed, unusable = set(map(folded, patients)), contradicted_ids(files)
         for file in files:
-            rival = "" if _plain(file.named.rival) in self._visits else file.named.rival
-            named = {folded(file.named.patient), folded(rival)} & claimed
-            names = {folded(file.tagged.patient)} & claimed or named
-            for name in names - {""}:
+            tag = "" if file.tags.patient in unusable else file.tags.patient
+            names = {folded(tag)} & claimed or set(self._ids(file)) & claimed
+            for name in names:
                 self._exact[name].append(file)
-            if not names - {""}:
-                self._by_digits[_split_prefix(file.identity.patient)[1]].append(file)
+            for prefix, digits in {_split_prefix(tag), _split_prefix(file.named.patient)}:
+                if digits and not names:
+                    self._by_digits[digits].append((prefix, file))
 
-    def candidates(self, patient: str, eye: str, visit: str) -> list[ImageFile]:
+    def candidates(self, patient: str, eye: str, visit: str, days: Days) -> list[ImageFile]:
         prefix, digits = _split_prefix(patient)
         files = self._exact.get(folded(patient)) or [
             file
-            for file in self._by_digits.get(digits, [])
-            if digits and (not prefix or _split_prefix(file.identity.patient)[0] in ("", prefix))
+            for own, file in self._by_digits.get(digits, [])
+            if not prefix or own in ("", prefix)
         ]
-        files = [file for file in files if not eye or folded(file.identity.eye) == folded(eye)]
-        return [file for file in files if self._fits(file, _plain(visit))]
+        files = [f for f in dict.fromkeys(files) if not eye or folded(f.eye) == folded(eye)]
+        return [file for file in files if self._of_visit(file, patient, letters_of(visit), days)]
 
-    def _fits(self, file: ImageFile, visit: str) -> bool:
-        own, folder = _plain(file.identity.visit), _plain(file.named.rival)
-        if folder in self._visits:
-            return folder == visit
-        if not visit or not own:
-            return True
-        if re.fullmatch(r"\d{8}", own):
-            year, month, day = own[:4], own[4:6], own[6:]
-            # A file's date says nothing about visits that the sheet names or numbers.
-            return not re.fullmatch(r"\d{8}", visit) or visit in (
-                own,
-                day + month + year,
-                month + day + year,
-            )
-        return own == visit
+    def _ids(self, file: ImageFile) -> Iterator[str]:
+        """The name's IDs, also without words that follow a number, as in `007_macula`."""
+        for name in map(folded, file.named.ids):
+            if letters_of(name) not in self._visits or name == folded(file.named.patient):
+                yield name
+            while found := re.fullmatch(r"(.*\d.*)[ _-]([^\W_]+)", name):
+                name, word = found.groups()
+                describes = word in self._visits or (len(word) > 2 and word.isalpha())
+                if word.isdigit() or not describes:
+                    break
+                yield name
 
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", folded(text))
+    def _of_visit(self, file: ImageFile, patient: str, visit: str, days: Days) -> bool:
+        """A file's date says nothing about visits that the sheet names or numbers."""
+        dated = file.tags.date or file.days != find_date(patient)[0]  # an ID may look like a date
+        if days and file.days and dated:
+            return may_coincide(days, file.days)
+        if file.named.visit:
+            return visit in ("", letters_of(file.named.visit))
+        named = (set(map(letters_of, file.named.labels)) - {letters_of(patient)}) & self._visits
+        return not named or visit in named
 
 
 def _split_prefix(patient: str) -> tuple[str, str]:
     digits = re.sub(r"^\D*", "", folded(patient))
-    return _plain(folded(patient).removesuffix(digits)), digits
+    return letters_of(folded(patient).removesuffix(digits)), digits

@@ -3,10 +3,16 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import pandas as pd
+
+Parser = Callable[[str], float]
 
 MAX_CYLINDER = 15
-_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "-", "--", ".", "/", "\\n"}
+MAX_CATEGORIES = 20
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "-", "--", ".", "/", "\\n"}
 _FLAGS = dict.fromkeys(
     ("yes", "y", "true", "wahr", "vrai", "ja", "oui", "是"), 1.0
 ) | dict.fromkeys(("no", "n", "false", "falsch", "faux", "nein", "non", "否"), 0.0)
@@ -49,13 +55,40 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def parse_number(text: str, unit: str = "", mark: str | None = None) -> float:
+def parse_each(cells: Iterable[str], parser: Parser) -> tuple[dict[str, float], dict[str, str]]:
+    """The value of each distinct cell, and the cause for each that has none."""
+    values, causes = {}, {}
+    for text in set(cells):
+        try:
+            values[text] = parser(text)
+        except ValueError as error:
+            causes[text] = str(error)
+    return values, causes
+
+
+def parse_cells(cells: pd.Series, parser: Parser) -> tuple[pd.Series, dict[int, str]]:
+    """The values, and the cause for each invalid row."""
+    values, causes = parse_each(cells.unique(), parser)
+    return cells.map(values).astype(float), cells[cells.isin(causes)].map(causes).to_dict()
+
+
+def number_parser(cells: pd.Series, measured: bool = False) -> Parser:
+    """For one column. One of many values is `measured`, where one of few may hold grades."""
+    distinct = cells.unique()
+    measured = measured or len(distinct) > MAX_CATEGORIES
+    return partial(parse_number, mark=decimal_mark(distinct), measured=measured)
+
+
+def parse_number(
+    text: str, unit: str = "", mark: str | None = None, measured: bool = True
+) -> float:
     """A number, perhaps with its unit. `mark` is the column's decimal mark, where known.
 
-    Quantities with a unit are small here, so their comma is always a decimal comma.
+    Quantities with a unit are small here, so their comma is always a decimal comma. `None` is a
+    gap in what is `measured`; among grades or doses it means something.
     """
     text = tidy(text).removeprefix("'")
-    if text in _MISSING:
+    if text in _MISSING or (measured and text == "none"):
         return math.nan
     text = re.sub(r"^([+-]) ", r"\1", text.removesuffix(unit.casefold()).strip())
     if not unit and (grouped := _THOUSANDS.fullmatch(text)):
@@ -95,6 +128,8 @@ def parse_cylinder(text: str) -> float:
     """A cylinder; blank or `DS` means that there is none."""
     if tidy(text) in ("", "ds", "sph", "sphere"):
         return 0.0
+    if text.startswith("#"):  # unlike `NA`, which someone typed, `#N/A` is a lookup that failed
+        raise ValueError("is a formula's error")
     found = _CYLINDER.fullmatch(tidy(text).removeprefix("'"))
     return _cylinder(found) if found else parse_number(text, "D")
 

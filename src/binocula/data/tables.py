@@ -1,17 +1,27 @@
 """Long, wide and one-file-an-eye sheets, as one table of text with a row an eye."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from binocula.data.eyes import eye_in_title, parse_eye, split_eye
-from binocula.data.headers import Column, field_of, find_header
+from binocula.data.bodies import read_body, with_block_eyes
+from binocula.data.columns import Claim, Column, read_columns
+from binocula.data.eyes import eye_in_title, split_eye
+from binocula.data.fields import IDENTIFYING, field_of, missing_column
+from binocula.data.headers import find_header
+from binocula.data.options import ReadingOptions
+from binocula.data.origins import Origins, Source
 from binocula.data.problems import Problem
 from binocula.data.sheets import Grid, read_grids
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import EYES
+
+_SAMPLE = 200  # rows that a guess is tried on
 
 
 @dataclass(frozen=True)
@@ -21,16 +31,25 @@ class Part:
     label: str
     folder: Path
     fields: dict[str, list[Column]]
-    eye: str | None
-    sided: list[int] = field(default_factory=list)  # the sheet's columns of either eye
+    eye: str | None = None
+
+    def claim(self, field: str) -> Claim:
+        return self.fields[field][0].claim if field in self.fields else Claim.HEADER
+
+    def unused(self, used: Collection[str]) -> Iterator[Column]:
+        """The columns that none of the `used` fields is read from."""
+        first = [columns[0] for columns in self.fields.values()]
+        taken = {column.index for column in first if column.field in (*IDENTIFYING, *used)}
+        return (c for c in first if c.claim == Claim.HEADER and c.index not in taken)
 
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` has a column a field; `origin` has each row's `part` and its `row` in the sheet."""
+    """`cells` has a column a field. Each row comes from row `number` of `parts[part]`."""
 
     cells: pd.DataFrame
-    origin: pd.DataFrame
+    part: NDArray[np.int64]
+    number: NDArray[np.int64]
     parts: list[Part]
     problems: list[Problem]
 
@@ -39,71 +58,99 @@ class Table:
 
     def column(self, field: str) -> pd.Series:
         """A field's cells, blank if no sheet has it."""
-        for part in self.parts:
-            if len(columns := part.fields.get(field, [])) > 1:
-                rivals = " and ".join(f"{c.header!r} (column {c.letter})" for c in columns)
-                raise BinoculaError(
-                    f"{part.label}: {rivals} could each be {field}. Rename or delete one, or "
-                    f"choose with --column {field}=HEADER."
-                )
+        if field in self.doubts:
+            raise BinoculaError(self.doubts[field])
         return self.cells[field] if field in self else pd.Series("", self.cells.index, dtype=object)
 
     def require(self, name: str) -> pd.Series:
         if field_of(name) not in self:
-            raise BinoculaError(
-                f"{self.parts[0].label} has no column for {name!r}. The nearest headers are: "
-                f"{nearest(name, self.headers.values())}. Name one with --column {name}=HEADER."
-            )
+            raise missing_column(self.parts[0].label, name, self.headers.values())
         return self.column(field_of(name))
 
-    @property
+    def unused(self, used: Collection[str]) -> dict[str, str]:
+        """The header of each field that is nothing but a header."""
+        return {c.field: c.header for part in self.parts for c in part.unused(used)}
+
+    @cached_property
     def headers(self) -> dict[str, str]:
         return {field: c[0].header for part in self.parts for field, c in part.fields.items()}
 
-    def where(self, index: int, field: str = "") -> str:
-        number, row = self.origin["part"].iat[index], self.origin["row"].iat[index]
-        part = self.parts[number]
-        if field not in part.fields:
-            return f"{part.label} row {row}" if row else part.label
-        column = part.fields[field][0]
-        return f"{part.label} row {row}, cell {column.letter}{row} ({column.header})"
+    @cached_property
+    def doubts(self) -> dict[str, str]:
+        """The message for each field that several columns could be."""
+        return {
+            field: f"{part.label}: "
+            + " and ".join(f"{c.header!r} (column {c.letter})" for c in columns)
+            + f" could each be {field}. Choose with --column {field}=HEADER, or by its letter: "
+            f"--column {field}=:{columns[-1].letter}."
+            for part in self.parts
+            for field, columns in part.fields.items()
+            if len(columns) > 1
+        }
+
+    @cached_property
+    def origins(self) -> Origins:
+        sources = tuple(
+            Source(
+                part.label,
+                {f: (c[0].letter, c[0].header) for f, c in part.fields.items()},
+                part.eye,
+            )
+            for part in self.parts
+        )
+        return Origins(sources, self.part, self.number)
+
+    def where(self, row: int, field: str = "") -> str:
+        return self.origins.where(row, field)
 
 
-def read_table(paths: Sequence[Path], wanted: Collection[str], chosen: Mapping[str, str]) -> Table:
-    """Reads every sheet. `wanted` helps to find the header; `chosen` maps fields to headers."""
+def read_table(paths: Sequence[Path], targets: Collection[str], options: ReadingOptions) -> Table:
+    """Reads every sheet, in order. `targets` help to find the header, and win over guesses."""
     parts: list[Part] = []
     frames: list[pd.DataFrame] = []
     problems: list[Problem] = []
-    for number, path in enumerate(paths):
-        grids = read_grids(path)
-        headers = [find_header(grid.rows, wanted, chosen) for grid in grids]
-        usable = [bool(header) and (len(grids) == 1 or _has_key(header)) for header in headers]
-        if not any(usable):
-            raise BinoculaError(
-                f"{path}: no header found. One row must name the columns, such as patient, eye "
-                "and image; for other names use --column patient=HEADER."
-            )
-        for grid, header, used in zip(grids, headers, usable, strict=True):
-            if not (header and used):
-                message = "left out: it has no patient or image column."
-                problems.append(Problem("worksheet left out", grid.label, message, stops=False))
-                continue
-            start, columns = header
-            body = _body(grid, start, columns, problems)
+    for path in paths:
+        grids = read_grids(path, options.encoding)
+        for grid, start, columns in _headed(path, grids, targets, options, problems):
+            body, sheet = read_body(grid, start, columns, options.fill_down, problems), len(parts)
             for part in _parts(grid, columns, len(grids) > 1, len(paths) > 1):
-                frames.append(_cells(part, body).assign(_part=len(parts), _sheet=number))
+                frames.append(_cells(part, body, columns).assign(_part=len(parts), _sheet=sheet))
                 parts.append(part)
-                frames[-1]["_worksheet"] = grids.index(grid)
-    _check_choices(parts, chosen)
+    _check_choices(parts, options)
     if any("eye" in frame for frame in frames):
         frames = [_for_both_eyes(frame) for frame in frames]
     table = pd.concat(frames).rename_axis("_row").reset_index().fillna("")
     if table.empty:
         raise BinoculaError(f"{paths[0]} has a header but no rows.")
-    table = table.sort_values(["_sheet", "_worksheet", "_row"], kind="stable", ignore_index=True)
-    origin = pd.DataFrame({"part": table["_part"], "row": table["_row"]})
-    cells = table.drop(columns=["_part", "_row", "_sheet", "_worksheet"])
-    return Table(cells, origin, parts, problems)
+    table = table.sort_values(["_sheet", "_row"], kind="stable", ignore_index=True)
+    cells = table.drop(columns=["_part", "_row", "_sheet"])
+    return Table(cells, table["_part"].to_numpy(), table["_row"].to_numpy(), parts, problems)
+
+
+def _headed(
+    path: Path,
+    grids: list[Grid],
+    targets: Collection[str],
+    options: ReadingOptions,
+    problems: list[Problem],
+) -> list[tuple[Grid, int, list[Column]]]:
+    """The worksheets that hold data, each with its first row of data and its columns."""
+    found, named = [], [*targets, *options.columns.values()]
+    for grid in (with_block_eyes(grid, named) for grid in grids):
+        start, stacks = find_header(grid.rows, named) or (0, [])
+        step = 1 + (len(grid.rows) - start) // _SAMPLE
+        columns = read_columns(stacks, grid.rows[start::step], targets, options)
+        if columns and (len(grids) == 1 or {"patient", "image"} & {c.field for c in columns}):
+            found.append((grid, start, columns))
+        else:
+            message = "left out: it has no patient or image column."
+            problems.append(Problem("worksheet left out", grid.label, message, stops=False))
+    if not found:
+        raise BinoculaError(
+            f"{path}: no header found. One row must name the columns, such as patient, eye "
+            "and image; for other names use --column patient=HEADER."
+        )
+    return found
 
 
 def _for_both_eyes(frame: pd.DataFrame) -> pd.DataFrame:
@@ -113,82 +160,36 @@ def _for_both_eyes(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([frame.assign(eye=eye) for eye in EYES])
 
 
-def _has_key(header: tuple[int, list[Column]] | None) -> bool:
-    return header is not None and any(c.field in ("patient", "image") for c in header[1])
-
-
-def _body(grid: Grid, start: int, columns: list[Column], problems: list[Problem]) -> pd.DataFrame:
-    width = max(column.index for column in columns if column.header) + 1
-    pictures = [column.index for column in columns if column.field == "image"]
-    rows, numbers = [], []
-    for row, number in zip(grid.rows[start:], grid.numbers[start:], strict=True):
-        where = f"{grid.label} row {number}"
-        texts = set(row) - {""}
-        merged = len(set(row[:width])) == 1 and " " in row[0]
-        lone = len(texts) == 1 and (sum(map(bool, row)) == 1 or merged) and width > 1
-        if lone and parse_eye(*texts):
-            raise BinoculaError(
-                f"{where} starts a block for one eye. Add an eye column, or give "
-                "each eye a worksheet."
-            )
-        pictured = lone and not merged and any(row[i] for i in pictures if i < len(row))
-        if row in grid.rows[:start] or (lone and not pictured):
-            message = "left out: it repeats the header or holds only one cell."
-            problems.append(Problem("row without data", where, message, stops=False))
-            continue
-        if not grid.worksheet and len(row) > len(columns) and any(row[width:]):
-            raise BinoculaError(
-                f"{where} has {len(row)} cells under {width} headers, so its values are shifted. "
-                "Put quotation marks around any cell that holds the separator, such as 26,1."
-            )
-        rows.append(row[:width] + [""] * (width - len(row)))
-        numbers.append(number)
-    return pd.DataFrame(rows, index=numbers, columns=range(width), dtype=object)
-
-
-def _parts(grid: Grid, columns: list[Column], several: bool, more_files: bool) -> list[Part]:
-    label = grid.label if several else grid.path.name
+def _parts(grid: Grid, columns: list[Column], several: bool, more_files: bool) -> Iterator[Part]:
     eyes: list[str | None] = [eye for eye in EYES if any(c.eye == eye for c in columns)]
-    if not eyes:
-        named = any(column.field in ("eye", "view") for column in columns)
-        eyes = [
-            None
-            if named
-            else eye_in_title(grid.worksheet, several) or eye_in_title(grid.path.stem, more_files)
-        ]
-    parts = []
-    for eye in eyes:
+    if not eyes and not any(column.field in ("eye", "view") for column in columns):
+        eyes = [eye_in_title(grid.worksheet, several) or eye_in_title(grid.path.stem, more_files)]
+    for eye in eyes or [None]:
         fields: dict[str, list[Column]] = {}
-        own = [column for column in columns if column.field and column.eye in (None, eye)]
-        for column in sorted(own, key=lambda column: column.rank):
-            rivals = fields.setdefault(column.field, [])
-            if not rivals or rivals[0].rank == column.rank:
-                rivals.append(column)
-            else:
-                fields.setdefault(column.header.casefold() + " ", [column])
-        parts.append(
-            Part(
-                label, grid.path.absolute().parent, fields, eye, [c.index for c in columns if c.eye]
-            )
-        )
-    return parts
+        for column in sorted(columns, key=lambda column: (column.claim, not column.eye)):
+            rivals = fields.get(column.field, [column])
+            tied = (rivals[0].claim, rivals[0].eye) == (column.claim, column.eye)
+            if column.eye in (None, eye) and tied:
+                fields.setdefault(column.field, []).append(column)
+        label = grid.label if several else grid.path.name
+        yield Part(label, grid.path.absolute().parent, fields, eye)
 
 
-def _cells(part: Part, body: pd.DataFrame) -> pd.DataFrame:
-    cells = pd.DataFrame({field: body[columns[0].index] for field, columns in part.fields.items()})
-    own = [field for field, columns in part.fields.items() if columns[0].eye]
+def _cells(part: Part, body: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
+    cells = pd.DataFrame({field: body[found[0].index] for field, found in part.fields.items()})
+    own = [field for field, found in part.fields.items() if found[0].eye]
     if own and "image" in part.fields:
         # A wide row's empty half is no eye, but a row that is all empty must still be listed.
-        filled = (cells[own] != "").any(axis=1)
-        cells = cells[filled | (~(body[part.sided] != "").any(axis=1) & (part.eye == EYES[0]))]
+        empty = (body[list({c.index for c in columns if c.eye})] == "").all(axis=1)
+        cells = cells[(cells[own] != "").any(axis=1) | (empty & (part.eye == EYES[0]))]
     return cells.assign(eye=part.eye) if part.eye else cells
 
 
-def _check_choices(parts: list[Part], chosen: Mapping[str, str]) -> None:
+def _check_choices(parts: list[Part], options: ReadingOptions) -> None:
     columns = [column for part in parts for found in part.fields.values() for column in found]
-    taken = {column.field for column in columns if column.rank <= 0}
-    for name, header in chosen.items():
-        if not taken & {field_of(name), field_of(split_eye(name)[1])}:
+    taken = {column.field for column in columns if column.claim <= Claim.CHOSEN}
+    for name, header in options.columns.items():
+        if header and not taken & {field_of(name), field_of(split_eye(name)[1])}:
             raise BinoculaError(
                 f"--column {name}={header}: no sheet has that header. The nearest are: "
                 f"{nearest(header, {column.header for column in columns})}."

@@ -21,6 +21,7 @@ from binocula.model.fusion import (
     fusion_inputs,
     pooled,
 )
+from binocula.model.gaps import LOGIT_FLATTENING, Gaps, gapless
 from binocula.model.spread import Spread
 from binocula.outcomes import Layout, Record
 
@@ -58,40 +59,78 @@ class Errors(Record):
 class Calibration(Record):
     """`errors[0]` is for exams with several images, `errors[1 + v]` for view v alone.
 
-    `gap_variance` is each covariate's variance, and `gap_share` how often it was missing.
+    Format 1 has no `gaps`, but each column's `gap_variance` and how often it was missing.
     """
 
     fusion: Fusion
     spreads: list[Spread | None]
     errors: list[Errors]
-    gap_variance: list[float]
-    gap_share: list[float]
+    gaps: Gaps | None = None
+    gap_variance: list[float] = []  # noqa: RUF012
+    gap_share: list[float] = []  # noqa: RUF012
 
     def marginals(self, readings: Readings, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
         """Means or logits and error SDs, (exams, outcomes), and which `errors` each exam has."""
         mask = readings.mask
-        inputs, situation = fusion_inputs(readings.outputs, mask, readings.covariates)
-        means = self.fusion.apply(inputs, situation)
+        means = self.fusion.apply(*fusion_inputs(readings.outputs, mask, readings.covariates))
         first = (mask.long() * (1 + torch.arange(mask.shape[1]))).sum(1)
         kind = torch.where(mask.long().sum(1) == 1, first, 0)
         scales = torch.tensor([errors.scales for errors in self.errors], dtype=means.dtype)[kind]
         scales = scales * pooled(_factors(self.spreads, means, readings), mask, layout)
-        if self.gap_share:
-            start = 2 * readings.outputs.shape[2]
-            slopes = self.fusion.by_slot(situation)[..., start : start + len(self.gap_share)]
-            share, variance = torch.tensor([self.gap_share, self.gap_variance])
-            unknown = (readings.covariates.isnan().to(means.dtype) - share).clamp(min=0) * variance
-            extra = (slopes.to(means.dtype).square() * unknown[:, :, None]).sum(3)
-            scales = (scales.square() + pooled(extra, mask, layout)).sqrt()
-        return pooled(means, mask, layout), scales, kind
+        scales = (scales.square() + self._gap_variance(readings, layout)).sqrt()
+        return self.flattened(pooled(means, mask, layout), readings, layout), scales, kind
 
     def joints(self, readings: Readings, layout: Layout) -> Iterator[tuple[Tensor, Joint]]:
-        """The exams' joint distributions, in groups that have the same images."""
+        """The exams' joint distributions, in groups that have the same images and gaps."""
         means, scales, kind = self.marginals(readings, layout)
-        for number, errors in enumerate(self.errors):
-            if len(exams := (kind == number).nonzero()[:, 0]):
-                factors = scales[exams] / torch.tensor(errors.scales, dtype=scales.dtype)
-                yield exams, errors.copula(layout)(means[exams], factors)
+        patterns = torch.cat([readings.mask, readings.covariates.isnan().flatten(1)], dim=1)
+        groups = np.unique(patterns.numpy(), axis=0, return_inverse=True)[1]
+        for group in np.unique(groups):
+            exams = torch.from_numpy(np.flatnonzero(groups == group))
+            errors = self._with_gaps(self.errors[int(kind[exams[0]])], readings[exams[:1]], layout)
+            factors = scales[exams] / torch.tensor(errors.scales, dtype=scales.dtype)
+            yield exams, errors.copula(layout)(means[exams], factors)
+
+    def flattened(self, means: Tensor, readings: Readings, layout: Layout) -> Tensor:
+        """A risk that is averaged over what is missing lies nearer to a half."""
+        if not self.gaps:
+            return means
+        flattening = (1 + LOGIT_FLATTENING * self._gap_variance(readings, layout)).sqrt()
+        return torch.where(_binary(layout), means / flattening, means)
+
+    def _gap_slopes(self, readings: Readings) -> Tensor:
+        """The weights of the covariates' columns, (exams, views, targets, columns)."""
+        situation = fusion_inputs(readings.outputs, readings.mask, readings.covariates)[1]
+        start, width = 2 * readings.outputs.shape[2], readings.covariates.shape[2]
+        return self.fusion.by_slot(situation)[..., start : start + width].to(readings.outputs.dtype)
+
+    def _gap_variance(self, readings: Readings, layout: Layout) -> Tensor:
+        """What missing covariates add to each outcome's variance, (exams, outcomes)."""
+        if not self.gaps and not self.gap_share:
+            return readings.outputs.new_zeros(len(layout.outcomes))
+        slopes = self._gap_slopes(readings)
+        missing = readings.covariates.isnan().to(slopes.dtype)
+        if self.gaps:
+            return pooled(self.gaps.variance(slopes, missing), readings.mask, layout)
+        share, variance = torch.tensor([self.gap_share, self.gap_variance])
+        unknown = (missing - share).clamp(min=0) * variance
+        return pooled((slopes.square() * unknown[:, :, None]).sum(3), readings.mask, layout)
+
+    def _with_gaps(self, errors: Errors, exam: Readings, layout: Layout) -> Errors:
+        """One missing covariate moves all outcomes at once, and so ties their errors together."""
+        missing = exam.covariates.isnan()
+        if not self.gaps or not missing.any():
+            return errors
+        lost = (self._gap_slopes(exam) * missing[:, :, None])[0].permute(2, 0, 1).double()
+        extra = self._gap_variance(exam, layout)[0].double()
+        own = extra.new_tensor(errors.scales).square()
+        own = own.masked_fill(_binary(layout), 1 / LOGIT_FLATTENING)
+        correlation = self.gaps.correlation(
+            extra.new_tensor(errors.correlation),
+            pooled(lost, exam.mask, layout).T,
+            extra / (own + extra),
+        )
+        return Errors(scales=errors.scales, correlation=correlation.tolist())
 
 
 def calibrate(
@@ -130,10 +169,11 @@ def calibrate(
         )
 
     means = predicted(mask)
+    fitted = gapless(readings.covariates, by_view, mask, patients)
     spreads: list[Spread | None] = []
     for t, target in enumerate(layout.targets):
         residuals = by_view[..., t] - means[..., t]
-        slots = mask & residuals.isfinite()
+        slots = fitted & residuals.isfinite()
         inputs = _spread_inputs(means, readings, t)[slots].numpy()
         count = len(set(patients[slots.any(1).numpy()]))
         spread = (
@@ -149,16 +189,13 @@ def calibrate(
         factors = pooled(_factors(spreads, predicted(shown), view), shown, layout)
         return (pooled(predicted(shown), shown, layout) / factors)[exams], (labels / factors)[exams]
 
-    errors = _fit_patterns(standardised, mask, layout)
-    gaps = readings.covariates[mask]
-    calibration = Calibration(
-        fusion=fusion,
-        spreads=spreads,
-        errors=errors,
-        gap_variance=gaps.square().nanmean(0).nan_to_num().tolist(),
-        gap_share=gaps.isnan().double().mean(0).tolist(),
-    )
-    return calibration, pooled(means, mask, layout)
+    gaps = None
+    if readings.covariates.shape[2]:
+        continuous = torch.tensor([not target.binary for target in layout.targets])
+        gaps = Gaps.fit(readings.covariates, (by_view - means) * continuous, mask, fitted)
+    errors = _fit_patterns(standardised, fitted, layout)
+    calibration = Calibration(fusion=fusion, spreads=spreads, errors=errors, gaps=gaps)
+    return calibration, calibration.flattened(pooled(means, mask, layout), readings, layout)
 
 
 def _fit_patterns(
@@ -205,6 +242,10 @@ def _fit_errors(outputs: Tensor, labels: Tensor, layout: Layout, symmetric: bool
         scales = ((scales.square() + scales[order].square()) / 2).sqrt()
         correlation = (correlation + correlation[order][:, order]) / 2
     return Errors(scales=scales.tolist(), correlation=correlation.tolist())
+
+
+def _binary(layout: Layout) -> Tensor:
+    return torch.tensor([target.binary for target in layout.outcome_targets])
 
 
 def _spread_inputs(means: Tensor, readings: Readings, target: int) -> Tensor:

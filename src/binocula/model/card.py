@@ -1,9 +1,19 @@
 """What a model was trained on and how well it did, in words."""
 
+import html
+import re
+
+from binocula.errors import printable
 from binocula.model.description import Description
-from binocula.outcomes import label_of
 
 SIMULATED = "This model was trained on simulated images. It says nothing about real eyes."
+_MARKUP = re.compile(
+    r"[\\`*\[\]#|~${}@]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # inside a word, an underscore is only itself
+    r"|:(?=//)|(?<=www)\."  # bare addresses become links
+    r"|^[-+]",
+    re.IGNORECASE,
+)
 
 
 def training_summary(description: Description, accuracy: bool = True) -> str:
@@ -16,6 +26,7 @@ def training_summary(description: Description, accuracy: bool = True) -> str:
         text += f" It also uses {', '.join(c.name for c in description.covariates)}."
     if made.recalibration_patients:
         text += f" Recalibrated on {made.recalibration_patients:,} patients of another data set."
+    text += "".join(f" Warning: {caution}." for caution in description.cautions)
     if not accuracy:
         return text
     if made.test_patients:
@@ -23,22 +34,31 @@ def training_summary(description: Description, accuracy: bool = True) -> str:
             f"{text} The figures are from {made.test_patients:,} patients who were held out "
             "when they were measured."
         )
-    return f"{text} Its accuracy has not been measured; `binocula validate` does that."
+    return f"{text} Its accuracy has not been measured; the command validate does that."
 
 
 def model_card(description: Description) -> str:
-    names = ", ".join(label_of(target.name) for target in description.layout.reported)
+    names = ", ".join(
+        description.layout.label(target.name) for target in description.layout.reported
+    )
     backbones = [
         name for learner in description.learners for name in learner.architecture.backbones
     ]
     paragraphs = [
         "# Binocula model",
         f"**{SIMULATED}**" if description.provenance.simulated else "",
-        f"Predicts: {names}. Backbones: {', '.join(dict.fromkeys(backbones))}.",
-        training_summary(description),
-        "\n".join(f"- {line}" for line in description.provenance.findings),
+        _as_text(f"Predicts: {names}. Backbones: {', '.join(dict.fromkeys(backbones))}."),
+        _as_text(training_summary(description)),
+        "\n".join(f"- {_as_text(line)}" for line in description.provenance.findings),
         "Accuracy with another camera or population is unknown until the model is validated "
         "there. It is for research, and is not a medical device.",
         "    binocula predict THIS_FOLDER images/ --out predictions.csv",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _as_text(line: str) -> str:
+    """Names come from the user's sheet, and must not be Markdown or HTML."""
+    line = html.escape(printable(" ".join(line.split())), quote=False)
+    line = _MARKUP.sub(r"\\\g<0>", line)
+    return re.sub(r"^(\d+)([.)])", r"\1\\\2", line)  # a numbered list

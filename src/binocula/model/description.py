@@ -6,10 +6,11 @@ from binocula.data.covariates import Covariate
 from binocula.data.images import PREPROCESSING
 from binocula.model.calibration import Calibration
 from binocula.model.guard import Guard
+from binocula.model.pictures import KnownPictures
 from binocula.networks.network import Architecture
-from binocula.outcomes import Layout, Record
+from binocula.outcomes import HIGH_MYOPIA, Layout, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Learner(Record):
@@ -35,20 +36,45 @@ class Provenance(Record):
 
 
 class Description(Record):
-    """`thresholds` are the risks above which a binary target is called positive."""
+    """`thresholds` are the risks above which a binary target is called positive.
+
+    `unskilled` names the targets that held-out patients showed to be predicted no better than by
+    their mean. Format 1 lacks it.
+    """
 
     format_version: int = FORMAT_VERSION
     preprocessing: str = PREPROCESSING
     size: int
+    bit_depth: int | None = None  # of the 16-bit training files that declared none
     layout: Layout
     covariates: list[Covariate]
     learners: list[Learner]
     fused: bool
     calibration: Calibration
     thresholds: dict[str, float]
+    unskilled: list[str] | None = None
     guard: Guard
     provenance: Provenance
     libraries: dict[str, str]
+    pictures: KnownPictures = KnownPictures()
+
+    @property
+    def cautions(self) -> list[str]:
+        """What every prediction of this model must say."""
+        names = self._unskilled_in_test() if self.unskilled is None else self.unskilled
+        labels = [self.layout.label(name) if name == HIGH_MYOPIA else name for name in names]
+        caution = f"the model predicts {', '.join(labels)} no better than the mean"
+        return [f"{caution}, as far as held-out patients show"] if names else []
+
+    def _unskilled_in_test(self) -> list[str]:
+        made, names = self.provenance, []
+        findings = dict(zip(self.layout.names, made.findings, strict=False))
+        for name in self.layout.names:
+            scores = made.performance.get(name, {})
+            useless = scores.get("r2", 1) <= 0 or scores.get("auc", 1) <= 0.5
+            if useless or "not detectably better" in findings.get(name, ""):
+                names.append(name)
+        return names
 
 
 def library_versions() -> dict[str, str]:

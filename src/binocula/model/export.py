@@ -5,7 +5,6 @@ import logging
 import warnings
 from copy import deepcopy
 from importlib.util import find_spec
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
@@ -13,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from binocula.errors import BinoculaError
-from binocula.files import writing_file
 from binocula.model.batches import learner_outputs
 from binocula.model.calibration import Readings
 from binocula.model.card import model_card
@@ -22,6 +20,7 @@ from binocula.model.forecast import Question, column_names, marginal_risks
 from binocula.model.quality import DIFFICULTY, measure
 from binocula.model.storage import Networks
 from binocula.networks.network import as_input
+from binocula.outputs.claims import Output
 
 _INPUTS = (
     "images: uint8 (exams, views, size, size, 3), RGB, not mirrored or normalised. mask: bool "
@@ -64,7 +63,7 @@ class _Graph(nn.Module):
         return tuple(found[name] for name in column_names(layout, either_eye=False))
 
 
-def export_onnx(description: Description, networks: Networks, path: Path, level: float) -> None:
+def export_onnx(description: Description, networks: Networks, output: Output, level: float) -> None:
     if not find_spec("onnxscript"):
         raise BinoculaError(
             'Export needs the onnx extra. In the checkout, run: pip install ".[onnx]"'
@@ -98,10 +97,11 @@ def export_onnx(description: Description, networks: Networks, path: Path, level:
         preprocessing=description.preprocessing,
         inputs=_INPUTS,
         size=str(size),
+        bit_depth=str(description.bit_depth or "none"),
         level=str(level),
         layout=layout.model_dump_json(),
         covariates=json.dumps([covariate.model_dump() for covariate in description.covariates]),
         card=model_card(description),
     )
-    with writing_file(path) as draft:
+    with output.writing() as draft:
         draft.write_bytes(program.model_proto.SerializeToString())

@@ -25,12 +25,19 @@ class Question:
     def check(self, layout: Layout) -> None:
         if not 0 < self.level < 1:
             raise BinoculaError(f"--level must lie between 0 and 1, such as 0.9; not {self.level}.")
-        if self.cutoff is None or self.cutoff == layout.cutoff:
+        if self.level != Question.level and all(target.binary for target in layout.targets):
+            raise BinoculaError(
+                "--level would have no effect: the model gives no intervals. Leave it out."
+            )
+        if self.cutoff is None or self.cutoff == layout.myopia_cutoff:
             return
         if SE not in layout.names:
             raise BinoculaError("--cutoff needs a model that predicts se; this one does not.")
         if not QUANTITIES[SE].low <= self.cutoff <= 0:
             raise BinoculaError(f"--cutoff is an SE such as -6 or -8, not {self.cutoff:g}.")
+
+    def cutoff_for(self, layout: Layout) -> float | None:
+        return layout.myopia_cutoff if self.cutoff is None else self.cutoff
 
 
 def marginal_risks(means: Tensor, scales: Tensor, layout: Layout) -> dict[str, Tensor]:
@@ -65,7 +72,7 @@ def forecast(
 ) -> dict[str, NDArray[np.float64]]:
     """Each column of the predictions as (exams, views), given `measured` (exams, outcomes)."""
     found: dict[str, Tensor] = defaultdict(lambda: torch.zeros(readings.mask.shape).double())
-    cutoff = (layout.cutoff or 0) if question.cutoff is None else question.cutoff
+    cutoff = question.cutoff_for(layout) or 0
     for block in torch.arange(len(readings.mask)).split(_BLOCK):
         for members, joint in calibration.joints(readings[block], layout):
             exams = block[members]

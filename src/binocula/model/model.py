@@ -5,45 +5,56 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 
 from binocula.data.cohort import Cohort
-from binocula.data.headers import field_of
+from binocula.data.fields import field_of
 from binocula.data.reader import Sources, read_inputs
-from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_file, claim_folder, write_text, writing_folder
+from binocula.errors import BinoculaError, printable
+from binocula.files import PathLike, write_text
 from binocula.model.description import Description
 from binocula.model.export import export_onnx
 from binocula.model.forecast import Question
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.prediction import Survey, Watcher, prediction_table, survey
-from binocula.model.storage import Networks, read_model, write_model
+from binocula.model.storage import MARKER, WEIGHTS, Networks, read_model, write_model
 from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
+from binocula.outputs.claims import Output, claim, reading
+from binocula.outputs.kinds import EXPORT, HEAT_MAPS, MODEL
 from binocula.progress import say
 from binocula.ranks import from_leader
 from binocula.settings import split_names
 
-_HEAT_MARKER = "heat-maps.txt"
-
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """Networks and their calibration. `report` maps the report's file names to their text."""
+    """Networks and their calibration.
+
+    `report` maps the report's file names to their text. `folder` is where it was loaded from, or
+    where `train` saved it.
+    """
 
     description: Description
     networks: Networks
     report: Mapping[str, str] = field(default_factory=dict)
+    folder: Path | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         names = ", ".join(target.name for target in self.description.layout.reported)
-        return f"Model({names}; recipe {self.description.provenance.recipe})"
+        return printable(f"Model({names}; recipe {self.description.provenance.recipe})")
 
     @property
     def device(self) -> torch.device:
         return self.networks[0][0].head.offset.device
+
+    @property
+    def files(self) -> list[Path]:
+        """What must not be written over while the model is in use."""
+        return [self.folder / name for name in (MARKER, WEIGHTS)] if self.folder else []
 
     def predict(
         self,
@@ -55,10 +66,7 @@ class Model:
         explain: PathLike | None = None,
         overwrite: bool = False,
         accept_unfamiliar: bool = False,
-        images: PathLike | None = None,
-        pattern: str | None = None,
-        columns: Mapping[str, str] | None = None,
-        skip_invalid: bool = False,
+        **options: Any,
     ) -> pd.DataFrame:
         """One row for each input image, in input order.
 
@@ -69,44 +77,45 @@ class Model:
             cutoff: the SE at or below which myopia is high, in place of the model's.
             explain: a folder for a heat map of each image and target; `overwrite` replaces it.
             accept_unfamiliar: answer, with a warning, images unlike the training images.
-            images, pattern, columns, skip_invalid: as in `read_cohort`.
+            options: those for reading, such as `images` and `pattern`, as in `read_cohort`.
         """
         description, question = self.description, Question(level, cutoff)
         question.check(description.layout)
         names = [self.target_name(name) for name in split_names(given)]
         if isinstance(inputs, Cohort):
+            if options:
+                raise BinoculaError(
+                    f"A cohort is read already: give {min(options)} to read_cohort."
+                )
             cohort = self.aligned(inputs, names)
         else:
-            cohort = read_inputs(
-                inputs,
-                description.layout,
-                names,
-                images=images,
-                pattern=pattern,
-                columns=columns,
-                skip_invalid=skip_invalid,
-            )
+            cohort = read_inputs(inputs, description.layout, names, **options)
             for problem in cohort.problems:
                 say(str(problem))
 
-        def look() -> Survey:
-            with self._heat_map_writer(cohort, explain, overwrite) as watcher:
+        def look(output: Output | None) -> Survey:
+            with self._heat_map_writer(cohort, output) as watcher:
                 return survey(description, self.networks, cohort, not accept_unfamiliar, watcher)
 
-        # One process writes the folder of heat maps, so that it is whole.
-        return prediction_table(
-            description, from_leader(look) if explain else look(), question, names
-        )
+        with reading(*self.files, *cohort.files), claim(explain, HEAT_MAPS, overwrite) as output:
+            # One process writes the folder of heat maps, so that it is whole.
+            seen = from_leader(lambda: look(output)) if output else look(None)
+        return prediction_table(description, seen, question, names)
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Writes the model's folder, whole or not at all."""
-        contents = self.description, self.networks, self.report
-        return from_leader(lambda: write_model(path, *contents, overwrite))
+        with claim(path, MODEL, overwrite) as output:
+            self.write(output)
+        return Path(path)
+
+    def write(self, output: Output) -> None:
+        """As `save`, to a folder that the run has claimed already."""
+        from_leader(lambda: write_model(output, self.description, self.networks, self.report))
 
     def export(self, path: PathLike, level: float = 0.9, overwrite: bool = False) -> None:
         """Writes one ONNX file, from prepared images to calibrated predictions."""
-        contents = self.description, self.networks
-        from_leader(lambda: export_onnx(*contents, claim_file(path, overwrite), level))
+        with reading(*self.files), claim(path, EXPORT, overwrite) as output:
+            from_leader(lambda: export_onnx(self.description, self.networks, output, level))
 
     def aligned(self, cohort: Cohort, needed: Sequence[str]) -> Cohort:
         """The cohort under this model's layout. It must hold the `needed` targets."""
@@ -128,17 +137,13 @@ class Model:
         return replace(cohort, layout=layout, values=values)
 
     @contextmanager
-    def _heat_map_writer(
-        self, cohort: Cohort, path: PathLike | None, overwrite: bool
-    ) -> Iterator[Watcher | None]:
-        if path is None:
+    def _heat_map_writer(self, cohort: Cohort, output: Output | None) -> Iterator[Watcher | None]:
+        if output is None:
             yield None
             return
-        folder = claim_folder(path, _HEAT_MARKER, overwrite)
-        earlier = [file.name for file in folder.glob("[0-9][0-9][0-9][0-9][0-9]*_*.png")]
-        with writing_folder(folder, earlier) as draft:
+        with output.writing(outdated=["[0-9][0-9][0-9][0-9][0-9]*_*.png"]) as draft:
             write_text(
-                draft / _HEAT_MARKER,
+                draft / HEAT_MAPS.marker,
                 "Files are ROW_IMAGE_TARGET.png. Cyan marks what the prediction rests on.\n",
             )
             yield partial(
@@ -160,8 +165,7 @@ class Model:
 
 def load(path: PathLike, device: str | None = None) -> Model:
     """Opens a saved model, on the GPU if there is one. It needs no network connection."""
-    description, networks, report = read_model(path)
+    description, networks, report = read_model(Path(path))
     place = choose_device(device)
-    return Model(
-        description, [[network.to(place) for network in group] for group in networks], report
-    )
+    placed = [[network.to(place) for network in group] for group in networks]
+    return Model(description, placed, report, Path(path).resolve())

@@ -10,17 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from binocula.data.cache import pixel_digest
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
-from binocula.data.images import Pixels, prepare_many
+from binocula.data.images import Pixels, find_scale, prepare_many
+from binocula.data.problems import raise_stops
 from binocula.model.batches import batch_size
 from binocula.model.calibration import Readings
 from binocula.model.description import Description
 from binocula.model.examination import Examination, examine
 from binocula.model.forecast import Question, column_names, forecast
+from binocula.model.measurements import weigh_measurements
 from binocula.model.quality import DIFFICULTY, sketch
 from binocula.networks.network import Network, as_input
-from binocula.outcomes import EYES
+from binocula.outcomes import CUTOFF_COLUMN, EYES, HIGH_MYOPIA
 from binocula.progress import track
 from binocula.ranks import gather, share
 
@@ -39,6 +42,7 @@ class Survey:
     sketches: Tensor
     refusals: dict[int, str]
     warnings: dict[int, list[str]]
+    digests: list[str]
 
 
 def survey(
@@ -51,9 +55,11 @@ def survey(
     """Nothing is cached, so prediction leaves no image behind. `watcher` sees each batch."""
     refusals: dict[int, str] = {}
     warnings: dict[int, list[str]] = defaultdict(list)
+    cohort = _with_scale(description, cohort, refusals, warnings)
     cohort = _with_eyes(description, cohort, refusals, warnings)
     slots, paths = cohort.exams(), cohort.rows["path"].to_numpy()
-    covariates, ignored = encode_covariates(description.covariates, cohort, slots)
+    covariates, ignored, invalid = encode_covariates(description.covariates, cohort, slots)
+    raise_stops(invalid)
     for row, (fault, path) in enumerate(zip(cohort.rows["fault"], paths, strict=True)):
         if fault or not path:
             refusals[row] = fault or "no image"
@@ -62,15 +68,17 @@ def survey(
     wanted = np.where(np.isin(slots, list(refusals)), -1, slots)[share(range(len(slots)))]
     step = batch_size(description.size, networks[0][0].head.offset.device)
     blocks = np.array_split(wanted, range(step, len(wanted), step))
-    decoded = prepare_many(paths[wanted[wanted >= 0]].tolist(), description.size)
+    decoded = prepare_many(paths[wanted[wanted >= 0]].tolist(), description.size, cohort.bit_depth)
     found = []
+    digests: dict[int, str] = {}
     for rows in track(blocks, "Predicting", len(blocks)):
         images = {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
         seen = examine(description, networks, len(rows), images, guarded)
+        digests |= {rows[s]: pixel_digest(p) for s, p in images.items() if not isinstance(p, str)}
         if watcher:
             watcher(seen, rows)
         found.append((rows, replace(seen, batch=None)))
-    found = list(gather(found))
+    found, digests = list(gather(found)), dict(gather(digests.items()))
     for rows, seen in found:
         refusals |= {int(rows[slot]): reason for slot, reason in seen.refusals.items()}
         for slot, notes in seen.warnings.items():
@@ -80,7 +88,8 @@ def survey(
     for row, note in ignored.items():
         warnings[row].append(note)
     readings = Readings(outputs, mask, torch.from_numpy(covariates), measures[..., DIFFICULTY])
-    return Survey(cohort, slots, readings, measures, sketches, refusals, warnings)
+    by_row = [digests.get(row, "") for row in range(len(paths))]
+    return Survey(cohort, slots, readings, measures, sketches, refusals, warnings, by_row)
 
 
 def prediction_table(
@@ -90,6 +99,11 @@ def prediction_table(
     cohort, layout, mask = seen.cohort, description.layout, seen.readings.mask.numpy()
     trusted = np.where(np.append(cohort.rows["fault"] == "", False)[seen.slots], seen.slots, -1)
     measured = torch.from_numpy(cohort.outcomes(trusted, given)) if given else None
+    measured, doubts = weigh_measurements(description.calibration, seen.readings, layout, measured)
+    warnings = defaultdict(list, seen.warnings)
+    for slot, notes in doubts.items():
+        row = int(seen.slots[slot])
+        warnings[row] = [*notes, *warnings[row]]
     columns = forecast(description.calibration, seen.readings, layout, question, measured)
     values = pd.DataFrame(
         {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
@@ -98,20 +112,30 @@ def prediction_table(
     values = values.reindex(range(len(cohort.rows)))[column_names(layout)]
     values = values.round(dict.fromkeys(risks, 9))  # a measured SE settles a risk exactly
     status = [
-        status_of(description, seen.refusals.get(row, ""), seen.warnings.get(row, []), record)
+        status_of(description, seen.refusals.get(row, ""), warnings[row], record)
         for row, record in enumerate(values.to_dict("records"))
     ]
-    return identified(cohort, np.arange(len(values)), values.assign(status=status))
+    values = values.assign(status=status)
+    return identified(cohort, np.arange(len(values)), values, question.cutoff_for(layout))
 
 
-def identified(cohort: Cohort, positions: Slots, values: pd.DataFrame) -> pd.DataFrame:
-    """`values`, with a status, under the patient, eye and image of the rows at `positions`."""
+def identified(
+    cohort: Cohort, positions: Slots, values: pd.DataFrame, cutoff: float | None
+) -> pd.DataFrame:
+    """`values`, with a status, under the patient, eye and image of the rows at `positions`.
+
+    The `cutoff` stands beside each risk that was made from it.
+    """
     rows = cohort.rows.iloc[positions].reset_index(drop=True)
     view = "view" if cohort.layout.view_column == "view" else "eye"
     lead = rows[["patient", "view", "image"]].rename(columns={"view": view})
     values = values.reset_index(drop=True)
     table = pd.concat([lead, values["status"], values.drop(columns="status")], axis=1)
-    return table.assign(visit=rows["visit"]) if "visit" in cohort.table else table
+    if "visit" in cohort.cells or rows["visit"].any():
+        table["visit"] = rows["visit"]
+    if cutoff is not None:
+        table[CUTOFF_COLUMN] = np.where(table[f"{HIGH_MYOPIA}_prob"].isna(), np.nan, cutoff)
+    return table
 
 
 def status_of(
@@ -121,8 +145,29 @@ def status_of(
         return f"refused: {refusal}"
     ranges = description.provenance.label_ranges
     outside = [name for name, (low, high) in ranges.items() if not low <= values[name] <= high]
-    notes = [*warnings, *(f"{name} is outside the training range" for name in outside)]
+    return answered(
+        [
+            *description.cautions,
+            *warnings,
+            *(f"{name} is outside the training range" for name in outside),
+        ]
+    )
+
+
+def answered(notes: Sequence[str]) -> str:
     return f"warning: {'; '.join(notes)}" if notes else "ok"
+
+
+def _with_scale(
+    description: Description,
+    cohort: Cohort,
+    refusals: dict[int, str],
+    warnings: dict[int, list[str]],
+) -> Cohort:
+    scale = find_scale(cohort.rows["path"].tolist(), cohort.bit_depth, description.bit_depth)
+    refusals |= scale.refusals
+    warnings |= {row: [warning] for row, warning in scale.warnings.items()}
+    return replace(cohort, bit_depth=scale.bit_depth)
 
 
 def _with_eyes(
@@ -136,14 +181,15 @@ def _with_eyes(
     unnamed = np.flatnonzero((rows["view"] == "") & (rows["fault"] == "") & cohort.has_image)
     if not description.layout.eyes or not len(unnamed):
         return cohort
-    decoded = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size)
+    decoded = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size, cohort.bit_depth)
     for row, pixels in zip(unnamed.tolist(), decoded, strict=True):
         if isinstance(pixels, str):
             refusals[row] = pixels
         else:
             eye = rows.iloc[row, rows.columns.get_loc("view")] = _apparent_eye(description, pixels)
             warnings[row].append(f"its eye is not named, and was taken as {eye}")
-    return replace(cohort, rows=rows.assign(alone=np.isin(np.arange(len(rows)), unnamed)))
+    rows.loc[unnamed, "exam"] = -1 - unnamed
+    return replace(cohort, rows=rows)
 
 
 def _apparent_eye(description: Description, pixels: Pixels) -> str:

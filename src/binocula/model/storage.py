@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -11,57 +12,46 @@ from pydantic import ValidationError
 from torch import nn
 
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder, restored, writing_folder
 from binocula.model.card import model_card
 from binocula.model.description import FORMAT_VERSION, Description
 from binocula.networks.network import Network
+from binocula.outputs.claims import Output
+from binocula.outputs.folders import current
+from binocula.outputs.kinds import MODEL
 
-MARKER, WEIGHTS, CARD = "model.json", "weights.safetensors", "README.md"
+MARKER, WEIGHTS, CARD = MODEL.marker, "weights.safetensors", "README.md"
 REPORT = "report.html"
 _FIGURES = "folds predicted agreement roc calibration decision correlation learning"
 FIGURE_FILES = {name: f"figures/{name}.svg" for name in _FIGURES.split()}
 REPORT_FILES = (REPORT, *FIGURE_FILES.values())
+_ANY_BYTES = "surrogateescape"  # a report that an editor saved in another encoding is kept as it is
 Networks = list[list[Network]]
 
 
 def write_model(
-    path: PathLike,
-    description: Description,
-    networks: Networks,
-    report: Mapping[str, str],
-    overwrite: bool,
-) -> Path:
-    folder = claim_folder(path, MARKER, overwrite)
+    output: Output, description: Description, networks: Networks, report: Mapping[str, str]
+) -> None:
     state = _container(networks).state_dict()
     weights = safetensors.torch.save({k: v.cpu().contiguous().clone() for k, v in state.items()})
-    contents = description.model_dump(mode="json") | {"weights_sha256": _digest(weights)}
+    contents = description.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
+    contents["sha256"] = {"description": _checksum(contents), "weights": _digest(weights)}
     texts = {MARKER: json.dumps(contents, indent=1), CARD: model_card(description), **report}
-    with writing_folder(folder, outdated=REPORT_FILES) as draft:
+    with output.writing(outdated=REPORT_FILES) as draft:
         (draft / WEIGHTS).write_bytes(weights)
         for name, text in texts.items():
             (draft / name).parent.mkdir(exist_ok=True)
-            (draft / name).write_text(text, encoding="utf-8")
-    return folder
+            (draft / name).write_text(text, "utf-8", _ANY_BYTES, newline="")
 
 
-def read_model(path: PathLike) -> tuple[Description, Networks, dict[str, str]]:
-    folder = restored(path)
-    if not (folder / MARKER).is_file():
+def read_model(folder: Path) -> tuple[Description, Networks, dict[str, str]]:
+    files = {name: current(folder, name) for name in (MARKER, WEIGHTS, *REPORT_FILES)}
+    found = {name: file.read_bytes() for name, file in files.items() if file.is_file()}
+    if MARKER not in found:
         raise BinoculaError(
             f"{folder} is not a model: it has no {MARKER}. `binocula train` makes one."
         )
-    try:
-        contents = json.loads((folder / MARKER).read_bytes())
-        if contents["format_version"] > FORMAT_VERSION:
-            raise BinoculaError(
-                f"{folder} has format {contents['format_version']}, and this Binocula reads up to "
-                f"format {FORMAT_VERSION}. Upgrade Binocula."
-            )
-        digest = contents.pop("weights_sha256")
-        description = Description.model_validate(contents)
-    except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
-        raise BinoculaError(f"{folder / MARKER} is damaged. Restore it from a copy.") from error
-    weights = (folder / WEIGHTS).read_bytes() if (folder / WEIGHTS).is_file() else b""
+    description, digest = _read_description(folder, found.pop(MARKER))
+    weights = found.pop(WEIGHTS, b"")
     if _digest(weights) != digest:
         raise BinoculaError(f"{folder / WEIGHTS} is missing or damaged. Restore it from a copy.")
     with torch.random.fork_rng(devices=[]):
@@ -76,12 +66,36 @@ def read_model(path: PathLike) -> tuple[Description, Networks, dict[str, str]]:
             f"The weights in {folder} do not fit its networks as this timm builds them. It was "
             f"saved with timm {description.libraries['timm']}."
         ) from error
-    files = [folder / name for name in REPORT_FILES if (folder / name).exists()]
-    return (
-        description,
-        networks,
-        {f.relative_to(folder).as_posix(): f.read_text("utf-8") for f in files},
-    )
+    report = {name: data.decode("utf-8", _ANY_BYTES) for name, data in found.items()}
+    return description, networks, report
+
+
+def _read_description(folder: Path, data: bytes) -> tuple[Description, str]:
+    """The description, and the digest that the weights must have."""
+    damaged = BinoculaError(f"{folder / MARKER} is damaged or was edited. Restore it from a copy.")
+    try:
+        contents = json.loads(data)
+        if contents["format_version"] > FORMAT_VERSION:
+            raise BinoculaError(
+                f"{folder} has format {contents['format_version']}, and this Binocula reads up to "
+                f"format {FORMAT_VERSION}. Upgrade Binocula."
+            )
+        # The formats keep the weights' digest in different places, so neither passes for the other.
+        if contents["format_version"] == 1:
+            digest = contents.pop("weights_sha256")
+        else:
+            digests = contents.pop("sha256")
+            digest = digests["weights"]
+            if digests["description"] != _checksum(contents):
+                raise damaged
+        return Description.model_validate(contents), digest
+    except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
+        raise damaged from error
+
+
+def _checksum(contents: dict[str, Any]) -> str:
+    """Of the values and their order, whatever the spacing or the spelling of a number."""
+    return _digest(json.dumps(json.loads(json.dumps(contents), parse_int=float)).encode())
 
 
 def _container(networks: Networks) -> nn.Module:

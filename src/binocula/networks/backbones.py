@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from binocula.errors import BinoculaError, nearest
+from binocula.networks import devices
 from binocula.networks.linear import speed_up_linear_layers
 
 PLAIN = ("lenet-small", "simulation")
@@ -95,13 +96,18 @@ class Staged(Backbone):
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
         pooled = []
         for stage in maps:
-            stage = stage.float().permute(0, 2, 3, 1)  # reductions are faster over this layout
-            mean = stage.mean((1, 2))
-            pooled.append(mean)
+            stage, axes = stage.float(), (2, 3)
+            # Reductions are faster with the channels last, but their gradients keep that layout.
+            if devices.memory_format(stage.device) == torch.channels_last:
+                stage, axes = stage.permute(0, 2, 3, 1), (1, 2)
+            mean = stage.mean(axes, keepdim=True)
+            pooled.append(mean.flatten(1))
             if self.regions:
-                spread = ((stage - mean[:, None, None]).square().mean((1, 2)) + 1e-6).sqrt()
-                side, edge = stage.shape[1], stage.shape[1] // 4
-                pooled += [spread, stage[:, edge : side - edge, edge : side - edge].mean((1, 2))]
+                spread = ((stage - mean).square().mean(axes) + 1e-6).sqrt()
+                side, edge = stage.shape[2], stage.shape[2] // 4
+                for axis in axes:
+                    stage = stage.narrow(axis, edge, side - 2 * edge)
+                pooled += [spread, stage.mean(axes)]
         return torch.cat(pooled, dim=1)
 
 

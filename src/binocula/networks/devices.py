@@ -28,6 +28,11 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device("cpu")  # ranks cannot exchange other devices' tensors
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on Apple's GPUs BatchNorm's gradients are then wrong."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
     """Without waiting, where that is safe: Apple's GPUs may read the source after it is freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")

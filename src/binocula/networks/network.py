@@ -1,6 +1,6 @@
 """Backbones and a linear head: from images to each target's mean or logit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Literal, Self, cast
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from binocula.networks import devices
 from binocula.networks.adapters import add_adapters, route
 from binocula.networks.backbones import Backbone, build_backbone
 from binocula.outcomes import Layout, Record
@@ -79,9 +80,19 @@ class Network(nn.Module):
         self.register_buffer("statistics", statistics[..., None, None])
         self.widths = [width for backbone in self.parts for width in backbone.widths]
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
+        self._arrange_weights()
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Every move to a device passes through here."""
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._arrange_weights()
+        return self
+
+    def _arrange_weights(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim == 4:
-                parameter.data = parameter.data.to(memory_format=torch.channels_last)
+                order = devices.memory_format(parameter.device)
+                parameter.data = parameter.data.clone(memory_format=order)
 
     @property
     def parts(self) -> list[Backbone]:
@@ -100,8 +111,9 @@ class Network(nn.Module):
         if self.architecture.adapters:
             route(self.backbones, counts)
         images = images[:, : len(self.architecture.channels)]
+        order = devices.memory_format(images.device)
         return [
-            backbone(((images - mean) / std).contiguous(memory_format=torch.channels_last))
+            backbone(((images - mean) / std).contiguous(memory_format=order))
             for backbone, (mean, std) in zip(self.parts, self.statistics, strict=True)
         ]
 

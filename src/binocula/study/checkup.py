@@ -11,16 +11,19 @@ from PIL import Image
 from binocula.data.cache import ImageStack, cache_folder, load_images
 from binocula.data.checks import audit
 from binocula.data.cohort import Cohort
-from binocula.data.headers import field_of
-from binocula.data.labels import IDENTIFYING
+from binocula.data.fields import IDENTIFYING, REFRACTION, field_of, key_of
 from binocula.data.problems import Problem
-from binocula.files import PathLike, claim_folder, write_csv, write_text, writing_folder
-from binocula.outcomes import Target, label_of
+from binocula.errors import printable
+from binocula.files import PathLike, write_csv, write_text
+from binocula.outcomes import Target
+from binocula.outputs.claims import claim, reading
+from binocula.outputs.kinds import CHECK
 from binocula.pages import inline, render
+from binocula.ranks import team
 from binocula.settings import Settings
 from binocula.study.plotting import COLOURS, Plot, panels
 
-PAGE = "check.html"
+PAGE = CHECK.marker
 _THUMBNAILS = 48
 _LISTED_NOTES = 10
 
@@ -50,7 +53,9 @@ class Checkup:
         sections[f"Problems that stop training ({len(stops)})" if stops else "Ready to train."] = (
             stops
         )
-        return "\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
+        return printable(
+            "\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
+        )
 
 
 def check(
@@ -61,24 +66,27 @@ def check(
     `out` gets the cleaned plain sheet, and a page of the labels and of the images at `size`.
     """
     Settings.of(size=size)
-    folder = claim_folder(out, PAGE, overwrite) if out else None
-    images = load_images(cohort.rows["path"].tolist(), size)
-    checkup = Checkup(list(_columns(cohort)), list(_counts(cohort, images)), audit(cohort, images))
-    if folder:
-        with writing_folder(folder) as draft:
-            write_csv(_plain_sheet(cohort), draft / "cleaned.csv")
-            write_text(draft / PAGE, _page(cohort, images, checkup))
+    with reading(*cohort.files), claim(out, CHECK, overwrite) as output:
+        images = load_images(cohort.rows["path"].tolist(), size, cohort.bit_depth)
+        cohort = audit(cohort, images)
+        checkup = Checkup(
+            list(_columns(cohort)), list(_counts(cohort, images)), list(cohort.problems)
+        )
+        if output and team().leads:
+            with output.writing() as draft:
+                write_csv(_plain_sheet(cohort), draft / "cleaned.csv")
+                write_text(draft / PAGE, _page(cohort, images, checkup))
     return checkup
 
 
 def _columns(cohort: Cohort) -> Iterator[str]:
-    for part in cohort.table.parts:
+    for source in cohort.origins.sources:
         taken = [
-            f"{field} = {columns[0].header!r} (column {columns[0].letter})"
-            for field, columns in part.fields.items()
+            f"{field.strip()} = {header!r} (column {letter})"
+            for field, (letter, header) in source.columns.items()
             if field in (*IDENTIFYING, *cohort.fields)
         ]
-        yield f"{part.label}{f' ({part.eye})' if part.eye else ''}: {', '.join(taken)}"
+        yield f"{source.label}{f' ({source.eye})' if source.eye else ''}: {', '.join(taken)}"
 
 
 def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
@@ -92,6 +100,8 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
         f"{patients} patients, {len(rows)} {unit}"
         f"{f' ({views})' if views else ''}, {readable} images"
     )
+    if images.bit_depth:
+        yield f"16-bit files are read as {images.bit_depth}-bit; --bit-depth sets this"
     for target in cohort.layout.reported:
         values = pd.Series(cohort.label(target.name)).dropna()
         summary = f"{values.min():g} to {values.max():g} {target.unit}".strip()
@@ -118,12 +128,12 @@ def _plain_sheet(cohort: Cohort) -> pd.DataFrame:
     if rows["visit"].any():
         columns["visit"] = rows["visit"]
     columns |= dict(cohort.values.items())
-    taken = {*IDENTIFYING, *cohort.fields, *map(field_of, cohort.values)}
-    for field, header in cohort.table.headers.items():
-        if field not in taken and field_of(header) not in taken:
-            columns[header if field_of(header) == field else field] = cohort.text(
-                cohort.table.cells[field]
-            )
+    taken = {*IDENTIFYING, *REFRACTION, *map(field_of, cohort.values)}
+    for field in cohort.others:
+        header = cohort.headers[field]
+        name = header if key_of(header) == field.strip() else field.strip()
+        # A column that lost its field to another must not win it in the cleaned sheet.
+        columns[f"other {name}" if field_of(name) in taken else name] = cohort.cells[field]
     return pd.DataFrame(columns)
 
 
@@ -134,7 +144,7 @@ def _page(cohort: Cohort, images: ImageStack, checkup: Checkup) -> str:
             axes.bar(["no", "yes"], [(values == 0).sum(), (values == 1).sum()], color=COLOURS[0])
         else:
             axes.hist(values, 30, color=COLOURS[0])
-        axes.set(title=label_of(target.name), xlabel=target.unit, ylabel="Rows")
+        axes.set(title=cohort.layout.label(target.name), xlabel=target.unit, ylabel="Rows")
 
     targets, readable = cohort.layout.reported, np.flatnonzero(list(map(bool, images.digests)))
     shown = readable[

@@ -10,17 +10,20 @@ import pandas as pd
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
 from binocula.files import PathLike, write_csv
+from binocula.outputs.claims import claim, reading
+from binocula.outputs.kinds import STUDY
 from binocula.ranks import from_leader, team
 from binocula.settings import Settings, split_names
 from binocula.study.folds import Split, run_folds
-from binocula.study.ledger import check_folder, open_ledger
+from binocula.study.ledger import open_ledger
 from binocula.study.narrative import cross_validation_text, training_text
 from binocula.study.report import Study, make_study
 from binocula.study.results import Evidence
 from binocula.study.subgroups import subgroups
 from binocula.training.exams import Exams
 from binocula.training.learners import Learners
-from binocula.training.methods import choose_methods
+from binocula.training.methods import METHODS, choose_methods
+from binocula.training.options import refuse_ignored
 
 _FEATURED = ("adapters-copula", "copula", "copula-kernel")
 
@@ -52,14 +55,19 @@ def cross_validate(
     if folds < 2 or repeats < 1 or jobs < 1:
         raise BinoculaError("--folds must be at least 2, and --repeats and --jobs at least 1.")
     options, groups = Settings.of(**settings), subgroups(cohort, by)
-    folder = from_leader(lambda: check_folder(out)) if out else None
-    exams = Exams(cohort, options)
-    chosen = choose_methods(split_names(methods), exams)
-    names = [method.name for method in chosen]
-    main = next((name for name in _FEATURED if name in names), names[-1])
-    splits = list(make_splits(exams, folds, repeats))
-    design = {"methods": names, "folds": folds, "repeats": repeats, "gallery": gallery}
     with ExitStack() as stack:
+        stack.enter_context(reading(*cohort.files, options.weights))
+        # An earlier study is resumed, so the ledger decides whether it takes --overwrite.
+        output = stack.enter_context(claim(out, STUDY, overwrite=True))
+        folder = output.path if output else None
+        exams = Exams(cohort, options)
+        chosen = choose_methods(split_names(methods), exams)
+        names = [method.name for method in chosen]
+        main = next((name for name in _FEATURED if name in names), names[-1])
+        if not METHODS[main].loss:
+            refuse_ignored({"gallery": gallery}, {"gallery": f"the method {main} uses no image"})
+        splits = list(make_splits(exams, folds, repeats))
+        design = {"methods": names, "folds": folds, "repeats": repeats, "gallery": gallery}
         ledger = from_leader(
             lambda: stack.enter_context(open_ledger(folder, exams, design, overwrite))
         )

@@ -12,22 +12,30 @@ from binocula.data.checks import label_problems
 from binocula.data.cohort import Cohort
 from binocula.data.problems import Problem, raise_stops
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder, write_text, writing_folder
+from binocula.files import PathLike, write_text
 from binocula.model import storage
 from binocula.model.calibration import calibrate
 from binocula.model.card import training_summary
 from binocula.model.guard import Guard
 from binocula.model.model import Model
+from binocula.model.pictures import KnownPictures
 from binocula.model.prediction import Survey, survey
+from binocula.model.skill import unskilled_targets
 from binocula.model.thresholds import choose_thresholds
+from binocula.outputs.claims import claim, reading
+from binocula.outputs.kinds import MODEL, VALIDATION
 from binocula.progress import say
-from binocula.ranks import from_leader, team
+from binocula.ranks import team
+from binocula.study.definitions import with_definition_of
 from binocula.study.gallery import with_mistakes
 from binocula.study.report import Study, make_study
 from binocula.study.results import Evidence, evaluate
 from binocula.study.subgroups import subgroups
 
-MARKER = "validation.json"
+_APPARENT = (
+    "This is no validation: the model learnt from all these patients, so the figures flatter it. "
+    "`binocula cv` measures accuracy on them."
+)
 
 
 def validate(
@@ -41,7 +49,7 @@ def validate(
     accept_unfamiliar: bool = False,
     overwrite: bool = False,
 ) -> Study:
-    """Measures a model, unchanged, on a cohort that it was not trained on.
+    """Measures a model, unchanged, on other patients. Any whose pictures it knows are left out.
 
     Arguments:
         out: a folder for the report.
@@ -50,15 +58,37 @@ def validate(
         gallery: put the images with the worst errors in the report.
         accept_unfamiliar: include images unlike the training images, such as another camera's.
     """
-    folder = from_leader(lambda: claim_folder(out, MARKER, overwrite)) if out else None
+    with (
+        reading(*model.files, *cohort.files),
+        claim(out, VALIDATION, overwrite) as report,
+        claim(recalibrate, MODEL, overwrite) as successor,
+    ):
+        study, new = _validate(model, cohort, by, gallery, accept_unfamiliar, bool(successor))
+        if report and team().leads:
+            with report.writing(outdated=storage.REPORT_FILES) as draft:
+                study.write(draft)
+                provenance = model.description.provenance.model_dump_json(indent=1)
+                write_text(draft / VALIDATION.marker, provenance)
+        if successor and new:
+            new.write(successor)
+    return study
+
+
+def _validate(
+    model: Model,
+    cohort: Cohort,
+    by: str | Sequence[str],
+    gallery: bool,
+    accept_unfamiliar: bool,
+    recalibrate: bool,
+) -> tuple[Study, Model | None]:
     description, layout = model.description, model.description.layout
+    cohort = with_definition_of(layout, cohort)
     raise_stops(cohort.problems)
     cohort, groups = (
         model.aligned(cohort, layout.names if recalibrate else []),
         subgroups(cohort, by),
     )
-    if recalibrate:
-        from_leader(lambda: claim_folder(recalibrate, storage.MARKER, overwrite))
     seen = survey(description, model.networks, cohort, not accept_unfamiliar)
     cohort, refused = (
         seen.cohort,
@@ -70,7 +100,15 @@ def validate(
     ]
     for note in notes:
         say(str(note))
-    slots = np.where(seen.readings.mask.numpy(), seen.slots, -1)
+    known = _known_patients(description.pictures, seen)
+    slots = np.where(seen.readings.mask.numpy() & ~known[seen.slots], seen.slots, -1)
+    novelty = _novelty(description.pictures, cohort.rows["patient"][known].nunique())
+    apparent = known.any() and not np.isfinite(cohort.outcomes(slots)).any()
+    if apparent and recalibrate:
+        raise BinoculaError(f"{_APPARENT} --recalibrate needs other patients.")
+    if apparent:
+        slots, novelty = np.where(seen.readings.mask.numpy(), seen.slots, -1), _APPARENT
+        known = np.zeros_like(known)
     usable = np.flatnonzero(np.isfinite(cohort.outcomes(slots)).any(axis=1))
     if not len(usable):
         remedy = " For images of another camera, pass --accept-unfamiliar." * bool(refused)
@@ -84,9 +122,13 @@ def validate(
         f"The model was applied unchanged. {training_summary(description, accuracy=False)}{origin}"
     )
     problems = [*cohort.problems, *notes]
+    problems += [
+        Problem("image of a patient known to the model", cohort.where(row), "left out.", False)
+        for row in np.flatnonzero(known & cohort.has_image).tolist()
+    ]
     study = make_study(
         Evidence(
-            "Validation report",
+            "Fit to the training patients" if apparent else "Validation report",
             cohort,
             np.array(result.rows),
             problems,
@@ -94,15 +136,32 @@ def validate(
             "model",
             text,
             groups,
-        )
+        ),
+        novelty,
     )
-    if recalibrate:
-        _recalibrated(model, seen, usable).save(recalibrate, overwrite)
-    if folder and team().leads:
-        with writing_folder(folder, storage.REPORT_FILES) as draft:
-            study.write(draft)
-            write_text(draft / MARKER, description.provenance.model_dump_json(indent=1))
-    return study
+    if apparent:
+        study = replace(study, findings=[_APPARENT, *study.findings])
+    if known.any() or not description.pictures.complete:
+        say(f"Note: {novelty}")
+    return study, _recalibrated(model, seen, usable) if recalibrate else None
+
+
+def _known_patients(pictures: KnownPictures, seen: Survey) -> NDArray[np.bool_]:
+    """By row. One known picture is enough: the fellow eye and later visits are not new either."""
+    patients = seen.cohort.rows["patient"]
+    return patients.isin(patients[pictures.among(seen.digests)]).to_numpy()
+
+
+def _novelty(pictures: KnownPictures, left_out: int) -> str:
+    text = (
+        "No picture tested is identical to one that the model learnt from."
+        if pictures.complete
+        else "The model keeps no record of its training pictures, so it is not known whether "
+        "these patients are new to it."
+    )
+    if left_out:
+        text += f" Patients left out because it had learnt from their pictures: {left_out:,}."
+    return text
 
 
 def _recalibrated(model: Model, seen: Survey, exams: NDArray[np.int64]) -> Model:
@@ -118,9 +177,14 @@ def _recalibrated(model: Model, seen: Survey, exams: NDArray[np.int64]) -> Model
     }
     changes = {
         "fused": True,
+        "bit_depth": seen.cohort.bit_depth or model.description.bit_depth,
         "calibration": calibration,
         "thresholds": choose_thresholds(calibration, readings, means, labels, layout),
+        "unskilled": unskilled_targets(means, labels, patients, layout),
         "guard": Guard.fit(seen.measures[exams], seen.sketches[exams], readings.mask, layout.eyes),
+        "pictures": model.description.pictures.including(
+            [seen.digests[row] for row in slots[readings.mask.numpy()]]
+        ),
         "provenance": model.description.provenance.model_copy(update=unmeasured),
     }
-    return replace(model, description=model.description.model_copy(update=changes), report={})
+    return Model(model.description.model_copy(update=changes), model.networks)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.metrics import roc_curve
 
-from binocula.outcomes import Target, label_of
+from binocula.outcomes import Target
 from binocula.study.metrics import Array
 from binocula.study.plotting import COLOURS, Plot, panels
 from binocula.study.results import Evidence
@@ -23,6 +23,7 @@ class Figures:
 
     def __init__(self, evidence: Evidence, folds: pd.DataFrame) -> None:
         self.evidence, self.folds = evidence, folds
+        self.label = evidence.cohort.layout.label
         self.cases = evidence.cases[evidence.cases["repeat"] == 1]
         others = [m for m in evidence.methods if m not in (evidence.main, "mean")]
         self.compared = [evidence.main, *others]
@@ -73,6 +74,9 @@ class Figures:
                 "learning", "Learning curves", caption, panels(curves, _learning, (3.4, 2.4))
             )
 
+    def _titled(self, target: Target) -> str:
+        return self.label(target.name) + (f" ({target.unit})" if target.unit else "")
+
     def _pairs(self, target: Target, method: str) -> tuple[Array, Array]:
         names = [f"{target.name}_truth", target.name + "_prob" * target.binary]
         truth, predicted = (
@@ -91,13 +95,13 @@ class Figures:
         )
         axes.invert_yaxis()
         axes.locator_params("x", nbins=4)
-        axes.set(title=label_of(part["target"].iloc[0]), xlabel=_BOXED[part["metric"].iloc[0]])
+        axes.set(title=self.label(part["target"].iloc[0]), xlabel=_BOXED[part["metric"].iloc[0]])
 
     def _scatter(self, axes: Axes, target: Target) -> None:
         truth, predicted = self._pairs(target, self.evidence.main)
         _dots(axes, truth, predicted)
         axes.plot(*[[truth.min(), truth.max()]] * 2, **_GUIDE)
-        axes.set(title=_titled(target), xlabel="Measured", ylabel="Predicted")
+        axes.set(title=self._titled(target), xlabel="Measured", ylabel="Predicted")
 
     def _agreement(self, axes: Axes, target: Target) -> None:
         truth, predicted = self._pairs(target, self.evidence.main)
@@ -107,7 +111,7 @@ class Figures:
         for side in (-1.96, 1.96):
             axes.axhline(error.mean() + side * error.std(ddof=1), **_GUIDE)
         axes.set(
-            title=_titled(target),
+            title=self._titled(target),
             xlabel="Mean of predicted and measured",
             ylabel="Predicted − measured",
         )
@@ -116,7 +120,7 @@ class Figures:
         for method, colour in self.layers:
             axes.plot(*roc_curve(*self._pairs(target, method))[:2], color=colour, label=method)
         axes.plot([0, 1], [0, 1], **_GUIDE)
-        axes.set(title=_titled(target), xlabel="1 − specificity", ylabel="Sensitivity")
+        axes.set(title=self._titled(target), xlabel="1 − specificity", ylabel="Sensitivity")
         axes.legend(loc="lower right")
 
     def _calibration(self, axes: Axes, target: Target) -> None:
@@ -126,7 +130,7 @@ class Figures:
             points = np.array([(risk[b].mean(), truth[b].mean()) for b in bins])
             axes.plot(*points.T, "o-", color=colour, label=method, markersize=3)
         axes.plot([0, 1], [0, 1], **_GUIDE)
-        axes.set(title=_titled(target), xlabel="Predicted risk", ylabel="Observed share")
+        axes.set(title=self._titled(target), xlabel="Predicted risk", ylabel="Observed share")
         axes.legend(loc="lower right")
 
     def _decision(self, axes: Axes, target: Target) -> None:
@@ -145,7 +149,7 @@ class Figures:
         axes.plot(cuts, share - odds * (1 - share), label="refer all", **_GUIDE)
         axes.axhline(0, color="#666666", linewidth=0.8, label="refer none")
         axes.set(
-            title=_titled(target),
+            title=self._titled(target),
             xlabel="Risk at which to refer",
             ylabel="Net benefit",
             ylim=(-0.1 * share, 1.4 * share),
@@ -177,7 +181,3 @@ def _learning(axes: Axes, curve: Curve) -> None:
 
 def _dots(axes: Axes, x: Array, y: Array) -> None:
     axes.scatter(x, y, s=7, color=COLOURS[0], alpha=0.4, linewidths=0, rasterized=len(x) > 1500)
-
-
-def _titled(target: Target) -> str:
-    return label_of(target.name) + (f" ({target.unit})" if target.unit else "")

@@ -9,7 +9,6 @@ from binocula.model.batches import Batch
 from binocula.model.heatmaps import explain
 from binocula.model.model import Model
 from binocula.networks.network import as_input
-from binocula.outcomes import label_of
 from binocula.pages import inline
 from binocula.study.results import Mistake, Result
 
@@ -25,11 +24,14 @@ def with_mistakes(result: Result, model: Model, cohort: Cohort) -> Result:
         for case in np.argsort(-errors)[: min(SHOWN, np.isfinite(errors).sum())]:
             row = cohort.rows.iloc[result.rows[case]]
             view = layout.views.index(row["view"]) if len(layout.views) > 1 else 0
-            image = as_input(torch.tensor(prepare(row["path"], model.description.size)[None]))
+            depth = cohort.bit_depth or model.description.bit_depth
+            image = as_input(
+                torch.tensor(prepare(row["path"], model.description.size, depth)[None])
+            )
             batch = Batch(image.to(model.device), (torch.arange(len(layout.views)) == view)[None])
             _, pictures = next(explain(model.description, model.networks, batch))
             caption = (
-                f"{label_of(target.name)}, patient {row['patient']} {row['view']}: measured "
+                f"{layout.label(target.name)}, patient {row['patient']} {row['view']}: measured "
                 f"{truth[case]:g}, predicted {predicted[case]:.2f}"
             )
             shown = inline(pictures[target.name])

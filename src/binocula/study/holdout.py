@@ -8,11 +8,11 @@ import numpy as np
 
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder
+from binocula.files import PathLike
 from binocula.model.description import library_versions
 from binocula.model.model import Model
-from binocula.model.storage import MARKER
-from binocula.ranks import from_leader
+from binocula.outputs.claims import claim, reading
+from binocula.outputs.kinds import MODEL
 from binocula.settings import Settings
 from binocula.study.gallery import with_mistakes
 from binocula.study.narrative import training_text
@@ -26,6 +26,7 @@ from binocula.training.fitting import assemble
 from binocula.training.identity import identity_of
 from binocula.training.learners import Learners
 from binocula.training.methods import METHODS, default_method
+from binocula.training.options import refuse_ignored
 
 
 def train(
@@ -51,16 +52,20 @@ def train(
     """
     if not 0 <= holdout <= 0.5:
         raise BinoculaError(f"--holdout is a share from 0 to 0.5, not {holdout}.")
+    if not holdout:
+        given = {"by": by, "gallery": gallery}
+        refuse_ignored(given, dict.fromkeys(given, "--holdout 0 makes no report"))
     options, groups = Settings.of(**settings), subgroups(cohort, by)
-    folder = from_leader(lambda: claim_folder(out, MARKER, overwrite)) if out else None
-    exams = Exams(cohort, options)
-    if folder:
-        identity = identity_of(exams, holdout=holdout, libraries=library_versions())
-        exams.checkpoint = Checkpoint.beside(folder, identity)
-    model = _train(exams, holdout, groups, gallery)
-    if folder:
-        model.save(folder, overwrite)
-        exams.checkpoint.discard()
+    with reading(*cohort.files, options.weights), claim(out, MODEL, overwrite) as output:
+        exams = Exams(cohort, options)
+        if output:
+            identity = identity_of(exams, holdout=holdout, libraries=library_versions())
+            exams.checkpoint = Checkpoint.beside(output.path, identity)
+        model = _train(exams, holdout, groups, gallery)
+        if output:
+            model.write(output)
+            exams.checkpoint.discard()
+            model = replace(model, folder=output.path)
     return model
 
 
@@ -95,10 +100,10 @@ def _train(exams: Exams, holdout: float, groups: Groups, gallery: bool) -> Model
     )
     if probe := exams.recipe.probe:
         trained = [learners.probe(probe, everyone), *fitted.trained[1:]]
-        fitted = assemble(exams, trained, everyone, method)
+        fitted = assemble(exams, trained, everyone, method).with_thresholds_of(fitted)
         text += (
             " After the test, the saved model's ridge regression and calibration were "
-            "refitted on all patients."
+            "refitted on all patients; it keeps the thresholds that were tested."
         )
     used = exams.slots[exams.slots >= 0]
     study = make_study(

@@ -6,19 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder, write_text
+from binocula.files import write_text
 from binocula.model.storage import REPORT, REPORT_FILES
+from binocula.outputs.kinds import STUDY
 from binocula.study.results import Result
 from binocula.training.exams import Exams
 from binocula.training.identity import identity_of
+from binocula.training.options import idle_settings
 
 FORMAT_VERSION = 1
-MARKER = "study.json"
-_LOCK = ".lock"
+MARKER = STUDY.marker
+_TABLES = ("metrics", "metrics_by_fold", "comparisons", "predictions")
+_MADE = (*REPORT_FILES, *(f"{table}.csv" for table in _TABLES), "folds/repeat-*")
 _RESULTS = TypeAdapter(list[Result])
 
 
@@ -44,16 +46,6 @@ class Ledger:
         return self.folder and self.folder / "folds" / f"repeat-{repeat}-fold-{fold}.json"
 
 
-def check_folder(path: PathLike) -> Path:
-    """A study may go into a new or empty folder, or its own."""
-    folder = Path(path)
-    if folder.is_dir() and all(
-        entry.name.startswith((_LOCK, f".{MARKER}")) for entry in folder.iterdir()
-    ):
-        return folder
-    return claim_folder(folder, MARKER, overwrite=True, in_place=True)
-
-
 @contextmanager
 def open_ledger(
     folder: Path | None, exams: Exams, design: dict[str, Any], overwrite: bool
@@ -64,26 +56,29 @@ def open_ledger(
         return
     identity = identity_of(exams, format_version=FORMAT_VERSION, **design)
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise BinoculaError(f"Another run is working on the study in {folder}.") from None
-    with lock:
-        if overwrite and not _interrupted(folder, identity):
-            tables = ("metrics", "metrics_by_fold", "comparisons", "predictions")
-            for name in (*REPORT_FILES, *(f"{table}.csv" for table in tables), "folds/repeat-*"):
-                for made in folder.glob(name):
-                    made.unlink()
-        elif (folder / MARKER).exists():
-            _check_same(folder, identity)
-        write_text(folder / MARKER, json.dumps(identity, indent=1))
-        yield Ledger(folder)
+    if overwrite and not _interrupted(folder, identity):
+        for file in _made(folder):
+            write_text(file, "")  # emptied, not removed, so that its permissions pass on
+    elif (folder / MARKER).exists():
+        # Format 1 recorded options that had no effect, and that are now refused.
+        idle = idle_settings(exams.settings, exams.layout, design["methods"])
+        _check_same(folder, {key: identity[key] for key in identity if key not in idle})
+    write_text(folder / MARKER, json.dumps(identity, indent=1))
+    yield Ledger(folder)
+    for file in _made(folder):
+        if not file.stat().st_size:
+            file.unlink()
+
+
+def _made(folder: Path) -> list[Path]:
+    return [file for pattern in _MADE for file in folder.glob(pattern) if file.is_file()]
 
 
 def _interrupted(folder: Path, identity: dict[str, Any]) -> bool:
     """The same command, even with --overwrite, must not lose the folds of a broken run."""
     marker, text = folder / MARKER, json.dumps(identity, indent=1).encode()
-    return marker.exists() and marker.read_bytes() == text and not (folder / REPORT).exists()
+    finished = (folder / REPORT).exists() and (folder / REPORT).stat().st_size
+    return marker.exists() and marker.read_bytes() == text and not finished
 
 
 def _check_same(folder: Path, identity: dict[str, Any]) -> None:

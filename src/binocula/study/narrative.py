@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from binocula.model.description import library_versions
-from binocula.outcomes import HIGH_MYOPIA, Layout, label_of
+from binocula.outcomes import HIGH_MYOPIA, Layout
 from binocula.study.results import Evidence, Result
 from binocula.study.statistics import COMPARED, DRAWS, EVERYONE, JOINT
 from binocula.training.exams import Exams
@@ -19,8 +19,9 @@ def findings(evidence: Evidence, metrics: pd.DataFrame, comparisons: pd.DataFram
     table = (
         metrics[metrics["group"] == EVERYONE].set_index(["method", "target", "metric"]).sort_index()
     )
-    for target in evidence.cohort.layout.reported:
-        label, unit = label_of(target.name), f" {target.unit}".rstrip()
+    layout = evidence.cohort.layout
+    for target in layout.reported:
+        label, unit = layout.label(target.name), f" {target.unit}".rstrip()
         if (evidence.main, target.name) not in table.index:
             yield f"{label}: no test patient has this label."
             continue
@@ -29,10 +30,11 @@ def findings(evidence: Evidence, metrics: pd.DataFrame, comparisons: pd.DataFram
         if target.binary and pd.isna(value["auc"]):
             yield f"{label}: the test patients are all of one class, so accuracy cannot be judged."
         elif target.binary:
+            at = "thresholds with a mean" if evidence.folds > 1 else "a threshold"
             yield (
                 f"{label}: AUC {value['auc']:.3f} (95% CI {found['low']['auc']:.3f} to "
                 f"{found['high']['auc']:.3f}), where 0.5 is chance and 1 is "
-                "perfect. The model found "
+                f"perfect. At {at} of {value['threshold']:.1%}, the model found "
                 f"{value['sensitivity']:.0%} of cases and cleared "
                 f"{value['specificity']:.0%} of the rest."
                 + (
@@ -57,10 +59,10 @@ def findings(evidence: Evidence, metrics: pd.DataFrame, comparisons: pd.DataFram
             )
     for other in evidence.methods:
         if other not in (evidence.main, "mean") and len(comparisons):
-            yield _verdict(evidence.main, other, comparisons)
+            yield _verdict(evidence.main, other, comparisons, layout)
 
 
-def _verdict(main: str, other: str, comparisons: pd.DataFrame) -> str:
+def _verdict(main: str, other: str, comparisons: pd.DataFrame, layout: Layout) -> str:
     pair = comparisons[
         comparisons["method"].isin([main, other]) & comparisons["reference"].isin([main, other])
     ]
@@ -72,7 +74,7 @@ def _verdict(main: str, other: str, comparisons: pd.DataFrame) -> str:
     found: dict[str, list[str]] = {"better": [], "worse": []}
     for test in pair[pair["p_holm"] < _SIGNIFICANCE].itertuples():
         gain = test.difference * COMPARED[test.metric] * (1 if test.method == main else -1)
-        name = "the joint likelihood" if test.target == JOINT else label_of(test.target)
+        name = "the joint likelihood" if test.target == JOINT else layout.label(test.target)
         found["better" if gain > 0 else "worse"].append(name)
     parts = [f"{way} for {', '.join(names)}" for way, names in found.items() if names]
     if not parts:
@@ -105,7 +107,8 @@ def training_text(exams: Exams, methods: Sequence[Method], results: Sequence[Res
             f"{_stage(tuning.warm_up)} "
             f"under squared error and cross-entropy, then {_stage(tuning.main)} under "
             "each method's loss. "
-            "A quarter of the learning patients chose each stage's best epoch."
+            "A quarter of the learning patients chose each stage's best epoch. For calibration, "
+            "each tenth of them was predicted at the last stage's epoch that the others chose."
         )
     elif tuning:
         trained = [result for result in results if result.method not in ("mean", "covariates")]
@@ -149,9 +152,9 @@ def cross_validation_text(exams: Exams, folds: int, repeats: int, training: str)
 
 
 def statistics_text(layout: Layout) -> str:
-    derived = layout.cutoff is not None and any(t.name == HIGH_MYOPIA for t in layout.reported)
+    derived = f"The label “{layout.label(HIGH_MYOPIA)}” was made from the measured SE. "
     versions = library_versions()
-    return (f"High myopia was an SE of {layout.cutoff:g} D or below. " if derived else "") + (
+    return derived * (layout.myopia_cutoff is not None) + (
         "Thresholds maximised Youden's index on the calibration patients. The 95% confidence "
         f"intervals came from {DRAWS:,} bootstrap samples of patients, with the fitted models held "
         f"fixed. The software was Binocula {versions['binocula']} with PyTorch {versions['torch']}."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from binocula.errors import printable
 from binocula.files import write_csv, write_text
 from binocula.model.storage import FIGURE_FILES, REPORT
 from binocula.pages import render
@@ -13,6 +14,8 @@ from binocula.study import narrative, statistics, tabulation
 from binocula.study.figures import Figures
 from binocula.study.gallery import SHOWN
 from binocula.study.results import Evidence, Mistake
+
+_HELD_OUT = "Each patient was predicted by a model that had not learnt from them."
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +39,7 @@ class Study:
     files: dict[str, str]
 
     def __repr__(self) -> str:
-        return "\n".join(self.findings)
+        return printable("\n".join(self.findings))
 
     def write(self, folder: Path) -> None:
         tables = {"metrics": self.metrics, "predictions": self.predictions}
@@ -48,14 +51,15 @@ class Study:
             write_text(folder / name, text)
 
 
-def make_study(evidence: Evidence) -> Study:
+def make_study(evidence: Evidence, novelty: str = _HELD_OUT) -> Study:
+    """`novelty` says what is known of whether the patients were new to the model."""
     metrics, folds = statistics.summarise(evidence), statistics.by_fold(evidence)
     comparisons = statistics.compare(folds, evidence.methods)
     findings = list(narrative.findings(evidence, metrics, comparisons))
     plots = list(Figures(evidence, folds))
     tables = [
         *tabulation.accuracy(evidence, metrics),
-        *tabulation.differences(comparisons),
+        *tabulation.differences(evidence, comparisons),
         *tabulation.by_eye(evidence, metrics),
         *tabulation.by_subgroup(evidence, metrics),
     ]
@@ -66,6 +70,7 @@ def make_study(evidence: Evidence) -> Study:
         main=evidence.main,
         tested=evidence.cohort.rows["patient"].iloc[evidence.cases["_row"].unique()].nunique(),
         findings=findings,
+        novelty=novelty,
         inclusion=tabulation.inclusion(evidence),
         tables=tables,
         plots=plots,

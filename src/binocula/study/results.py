@@ -14,7 +14,7 @@ from binocula.data.problems import Problem
 from binocula.model.calibration import Readings
 from binocula.model.description import Description
 from binocula.model.forecast import Question, forecast, log_likelihood
-from binocula.model.prediction import identified
+from binocula.model.prediction import answered, identified
 from binocula.outcomes import Record
 from binocula.study.subgroups import Groups
 from binocula.training.exams import Exams, Indices
@@ -46,6 +46,7 @@ class Result(Record):
     columns: dict[str, list[float]]
     log_likelihood: list[float]
     thresholds: dict[str, float]
+    status: str = "ok"
     correlation: list[list[float]]
     loss_correlation: list[list[float]] | None = None
     curves: list[Curve] = []  # noqa: RUF012
@@ -70,6 +71,7 @@ def evaluate(
         columns={name: values[mask].tolist() for name, values in columns.items()},
         log_likelihood=log_likelihood(calibration, readings, layout, labels).tolist(),
         thresholds=description.thresholds,
+        status=answered(description.cautions),
         correlation=calibration.errors[0].correlation,
     )
 
@@ -116,7 +118,9 @@ class Evidence:
             likelihood = np.full(len(result.rows), np.nan)
             likelihood[result.first] = result.log_likelihood
             own = {"_row": result.rows, "_first": result.first, "_log_likelihood": likelihood}
-            frames.append(pd.DataFrame(keys | own | result.columns | thresholds))
+            frames.append(
+                pd.DataFrame(keys | {"_status": result.status} | own | result.columns | thresholds)
+            )
         cases = pd.concat(frames, ignore_index=True)
         for target in self.cohort.layout.reported:
             truth = self.cohort.label(target.name)[cases["_row"]]
@@ -128,6 +132,7 @@ class Evidence:
 
     def predictions(self) -> pd.DataFrame:
         keys = ["method", "repeat", "fold"]
-        values = self.cases[list(self.results[0].columns)].assign(status="ok")
-        table = identified(self.cohort, self.cases["_row"].to_numpy(), values)
+        values = self.cases[list(self.results[0].columns)].assign(status=self.cases["_status"])
+        rows, cutoff = self.cases["_row"].to_numpy(), self.cohort.layout.myopia_cutoff
+        table = identified(self.cohort, rows, values, cutoff)
         return pd.concat([self.cases[keys], table], axis=1)

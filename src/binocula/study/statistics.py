@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from binocula.outcomes import Target
+from binocula.outcomes import CUTOFF_COLUMN, HIGH_MYOPIA, Target
 from binocula.study.metrics import Array, Metrics, average, binary_metrics, continuous_metrics
 from binocula.study.results import Evidence
+from binocula.study.subgroups import MIN_PATIENTS
 
 DRAWS = 1000
 EVERYONE, JOINT = "all", "joint"
@@ -21,7 +22,8 @@ _BLOCK = 2**22
 def summarise(evidence: Evidence) -> pd.DataFrame:
     """Each metric over all held-out cases, averaged over repeats, with a 95% interval.
 
-    The bootstrap draws patients, and uses the same draws for every method and repeat.
+    The bootstrap draws patients, and uses the same draws for every method and repeat. A subgroup
+    has no metrics for a target on which too few of its patients were tested.
     """
     cohort, rng = evidence.cohort, np.random.default_rng(0)
     tested = evidence.cases["_row"].unique()
@@ -41,6 +43,8 @@ def summarise(evidence: Evidence) -> pd.DataFrame:
                 continue
             # Every method and repeat predicts the same cases, so they share their weights.
             own = patient[next(iter(parts.values()))["_row"]]
+            if group != EVERYONE and len(set(own)) < MIN_PATIENTS:
+                continue
             blocks = []
             for draws in np.array_split(np.arange(1, 1 + DRAWS), 1 + DRAWS * len(own) // _BLOCK):
                 weights = counts[np.r_[0, draws]][:, own].astype(float)
@@ -55,7 +59,10 @@ def summarise(evidence: Evidence) -> pd.DataFrame:
                     row = (method, target.name if target else JOINT, group, metric, values[0][0])
                     records.append((*row, *drawn.quantile([0.025, 0.975]), len(own), len(set(own))))
     columns = ["method", "target", "group", "metric", "value", "low", "high", "cases", "patients"]
-    return pd.DataFrame(records, columns=columns)
+    table = pd.DataFrame(records, columns=columns)
+    if (cutoff := cohort.layout.myopia_cutoff) is not None:
+        table[CUTOFF_COLUMN] = np.where(table["target"] == HIGH_MYOPIA, cutoff, np.nan)
+    return table
 
 
 def by_fold(evidence: Evidence) -> pd.DataFrame:

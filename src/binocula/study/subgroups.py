@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from binocula.data.cohort import Cohort
-from binocula.data.labels import number_parser, parse_cells
-from binocula.data.numbers import is_missing
+from binocula.data.numbers import is_missing, number_parser, parse_cells
 from binocula.errors import BinoculaError
 from binocula.settings import split_names
 

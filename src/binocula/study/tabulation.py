@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from binocula.outcomes import Target, label_of
+from binocula.outcomes import Target
 from binocula.study.results import Evidence
 from binocula.study.statistics import EVERYONE, JOINT
+from binocula.study.subgroups import MIN_PATIENTS
 
 NAMES = {
     "mae": "Mean absolute error",
@@ -73,9 +74,9 @@ def inclusion(evidence: Evidence) -> list[TextTable]:
     stages = {
         "In the sheets": np.arange(len(patients)),
         "Left out: no image": np.flatnonzero(~cohort.has_image),
-        "Left out: no label, or image refused": left_out,
+        "Left out: no label, image refused, or known to the model": left_out,
         "Included": used,
-        "Tested while held out": tested,
+        "Tested": tested,
     }
     flow = [
         [name, f"{len(rows):,}", f"{len(set(patients[rows])):,}"] for name, rows in stages.items()
@@ -86,7 +87,12 @@ def inclusion(evidence: Evidence) -> list[TextTable]:
         spread = f"mean {number(values.mean())}, SD {number(values.std())} {target.unit}"
         summary = f"{values.sum():,.0f} positive ({values.mean():.1%})" if target.binary else spread
         labels.append(
-            [label_of(target.name), f"{len(values):,}", f"{len(used) - len(values):,}", summary]
+            [
+                cohort.layout.label(target.name),
+                f"{len(values):,}",
+                f"{len(used) - len(values):,}",
+                summary,
+            ]
         )
     unit = "Eyes" if cohort.layout.eyes else "Images"
     tables = [
@@ -113,7 +119,7 @@ def accuracy(evidence: Evidence, metrics: pd.DataFrame) -> Iterator[TextTable]:
             for metric, text in NAMES.items()
             if len(found := part[part["metric"] == metric])
         ]
-        title = "All outcomes together" if name == JOINT else label_of(name)
+        title = "All outcomes together" if name == JOINT else evidence.cohort.layout.label(name)
         title += f" ({units[name]})" if units.get(name) else ""
         note = f"{part['cases'].iloc[0]:,} cases of {part['patients'].iloc[0]:,} patients."
         yield TextTable(title, ["", *evidence.methods], rows, note)
@@ -124,11 +130,15 @@ def by_eye(evidence: Evidence, metrics: pd.DataFrame) -> Iterator[TextTable]:
     found = metrics[metrics["group"].str.startswith("eye=") & (metrics["metric"] == "mse")]
     for method, part in found[found["method"] != "mean"].groupby("method", sort=False):
         table = part.pivot(index="group", columns="target", values="value")[part["target"].unique()]
+        if len(table) < 2 or table.isna().any(axis=None):  # too few patients have one of the eyes
+            continue
         table.loc["Both eyes (sum)"] = table.sum()
         cells = zip(table.index, np.c_[table, table.sum(axis=1)], strict=True)
         rows = [[name.removeprefix("eye="), *map(number, values)] for name, values in cells]
         yield TextTable(
-            f"Mean squared error by eye: {method}", ["", *map(label_of, table), "Sum"], rows
+            f"Mean squared error by eye: {method}",
+            ["", *map(evidence.cohort.layout.label, table), "Sum"],
+            rows,
         )
 
 
@@ -145,17 +155,18 @@ def by_subgroup(evidence: Evidence, metrics: pd.DataFrame) -> Iterator[TextTable
             ]
             values = [next(iter(_cells(cell)), "–") for cell in cells]
             rows.append([group.removeprefix(f"{name}="), f"{found['patients'].max():,}", *values])
-        header = [f"{label_of(t.name)}: {headline(t).upper()}" for t in targets]
-        yield TextTable(f"By {name}: {evidence.main}", ["", "Patients", *header], rows)
+        header = [f"{evidence.cohort.layout.label(t.name)}: {headline(t).upper()}" for t in targets]
+        note = f"Groups with fewer than {MIN_PATIENTS} tested patients are not shown."
+        yield TextTable(f"By {name}: {evidence.main}", ["", "Patients", *header], rows, note)
 
 
-def differences(comparisons: pd.DataFrame) -> Iterator[TextTable]:
+def differences(evidence: Evidence, comparisons: pd.DataFrame) -> Iterator[TextTable]:
     rows = [
         [
             f"{test.method} − {test.reference}",
             "Log-likelihood"
             if test.target == JOINT
-            else f"{label_of(test.target)}: {test.metric.upper()}",
+            else f"{evidence.cohort.layout.label(test.target)}: {test.metric.upper()}",
             f"{number(test.difference)}\t{number(test.low)} to {number(test.high)}",
             "< 0.001" if test.p_holm < 0.001 else f"{test.p_holm:.3f}",
         ]

@@ -42,10 +42,9 @@ function resultRow(target, found, answer) {
   let from = 0, to = 1, low = 0, high, point, cut, texts;
   if (target.binary) {
     high = point = found[`${name}_prob`];
-    cut = model.thresholds[name];
-    const meaning = name === "high_myopia" && answer.cutoff !== null ? ` (SE ≤ ${amount(answer.cutoff, "D")})` : "";
-    const side = point >= cut ? "above" : "below";
-    texts = [`${target.label}${meaning}: risk`, percent(point), "0%", `${side} the model's threshold of ${percent(cut)}`, "100%"];
+    cut = answer.thresholds[name];
+    const side = cut === undefined ? "" : `${point >= cut ? "above" : "below"} the model's threshold of ${percent(cut)}`;
+    texts = [`${answer.labels[name]}: risk`, percent(point), "0%", side, "100%"];
   } else {
     [low, point, high] = [found[`${name}_low`], found[name], found[`${name}_high`]];
     [from, to] = [Math.floor(Math.min(target.range[0], low)), Math.ceil(Math.max(target.range[1], high))];
@@ -83,7 +82,7 @@ function show(answer) {
     if (usable) answered = found;
   }
   const either = model.targets.filter((target) => answered?.[`${target.name}_either_eye`] !== undefined);
-  const line = (t) => `${t.label} in at least one eye: ${percent(answered[`${t.name}_either_eye`])}`;
+  const line = (t) => `${answer.labels[t.name]} in at least one eye: ${percent(answered[`${t.name}_either_eye`])}`;
   $("#either").replaceChildren(...either.map((target) => element("p", { textContent: line(target) })));
 }
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import torch
 
-from binocula.files import writing_file
+from binocula.files import check_writable, writing_file
 from binocula.ranks import from_leader, team
 
 
@@ -23,7 +23,7 @@ class Checkpoint:
     @classmethod
     def beside(cls, model: Path, identity: object) -> Self:
         """Other data or settings get a folder of their own, so that runs are never mixed."""
-        model = model.resolve()
+        from_leader(lambda: check_writable(model.parent))
         return cls(model.with_name(f".{model.name}.checkpoint") / _digest(identity))
 
     def load(self, key: object) -> Any:

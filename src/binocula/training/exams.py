@@ -1,7 +1,5 @@
 """A checked cohort as tensors, with what folds and methods can share computed once."""
 
-from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,19 +12,18 @@ from binocula.data.cache import load_images
 from binocula.data.checks import audit
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import Covariate, encode_covariates
-from binocula.data.headers import field_of
-from binocula.data.problems import Problem, raise_stops
+from binocula.data.problems import raise_stops, say_notes
 from binocula.data.splits import assign_folds
-from binocula.errors import BinoculaError
 from binocula.model.batches import Batch, ImageFunction, batch_size
 from binocula.model.quality import measure, sketch
 from binocula.networks.devices import choose_device, sent
 from binocula.networks.network import Architecture, Network, as_input
-from binocula.progress import say, track
+from binocula.progress import track
 from binocula.ranks import gather, share
 from binocula.settings import Settings
 from binocula.training import precision
 from binocula.training.checkpoint import Checkpoint
+from binocula.training.options import check_settings
 from binocula.training.recipes import resolve
 
 Indices = NDArray[np.int64]
@@ -45,14 +42,15 @@ class Exams:
 
     def __init__(self, cohort: Cohort, settings: Settings) -> None:
         self.settings, self.device = settings, choose_device(settings.device)
+        check_settings(settings, cohort.layout)
         self.recipe = resolve(settings, cohort.layout)
-        self.cohort = cohort = cohort.with_cutoff(self.recipe.cutoff)
+        cohort = cohort.with_cutoff(self.recipe.cutoff)
         self.layout = cohort.layout
-        self.images = load_images(cohort.rows["path"].tolist(), self.recipe.size)
-        self.problems = [*audit(cohort, self.images), *self._covariate_problems()]
+        self.images = load_images(cohort.rows["path"].tolist(), self.recipe.size, cohort.bit_depth)
+        self.cohort = cohort = audit(cohort, self.images, settings.covariates)
+        self.problems = cohort.problems
         raise_stops(self.problems)
-        for kind, count in Counter(problem.kind for problem in self.problems).items():
-            say(f"Note: {kind} ({count}). `binocula check` lists them.")
+        say_notes(self.problems)
         slots = cohort.exams()
         slots = np.where(np.append(cohort.has_image, False)[slots], slots, -1)
         labels = cohort.outcomes(slots)
@@ -138,19 +136,6 @@ class Exams:
             Covariate.fit(n, self.cohort.column(n).iloc[rows]) for n in self.settings.covariates
         ]
         return fitted, torch.from_numpy(encode_covariates(fitted, self.cohort, self.slots)[0])
-
-    def _covariate_problems(self) -> Iterator[Problem]:
-        targets = {field_of(target.name) for target in self.layout.reported}
-        for name in self.settings.covariates:
-            if field_of(name) in targets:
-                raise BinoculaError(f"{name} cannot be both a target and a covariate.")
-            cells = self.cohort.column(name).reset_index(drop=True)
-            covariate = Covariate.fit(name, cells)
-            for row, cause in covariate.encode(cells)[1].items():
-                message = f"{cells[row]!r} {cause}; taken as missing."
-                yield Problem(
-                    "invalid covariate", self.cohort.where(row, field_of(name)), message, False
-                )
 
     def _pixels(self, rows: Indices) -> Tensor:
         """From the device if all images fit there, otherwise streamed from the cache."""

@@ -1,7 +1,7 @@
 """From trained networks to a calibrated model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from binocula.model.calibration import Readings, calibrate
 from binocula.model.description import Description, Learner, Provenance, library_versions
 from binocula.model.guard import Guard
 from binocula.model.model import Model
+from binocula.model.pictures import KnownPictures
 from binocula.model.quality import DIFFICULTY
+from binocula.model.skill import unskilled_targets
 from binocula.model.thresholds import choose_thresholds
 from binocula.training.exams import Exams, Indices
 from binocula.training.learners import Trained
@@ -27,6 +29,11 @@ class Fitted:
 
     def model(self) -> Model:
         return Model(self.description, [trained.networks for trained in self.trained])
+
+    def with_thresholds_of(self, tested: "Fitted") -> "Fitted":
+        """A report's sensitivity and specificity hold at the thresholds that were tested."""
+        kept = {"thresholds": tested.description.thresholds}
+        return replace(self, description=self.description.model_copy(update=kept))
 
 
 def assemble(exams: Exams, trained: Sequence[Trained], learn: Indices, method: Method) -> Fitted:
@@ -48,6 +55,7 @@ def assemble(exams: Exams, trained: Sequence[Trained], learn: Indices, method: M
     )
     description = Description(
         size=exams.recipe.size,
+        bit_depth=exams.images.bit_depth,
         layout=layout,
         covariates=covariates,
         learners=[
@@ -57,9 +65,13 @@ def assemble(exams: Exams, trained: Sequence[Trained], learn: Indices, method: M
         fused=fused,
         calibration=calibration,
         thresholds=choose_thresholds(calibration, readings[held_out], means, labels, layout),
+        unskilled=unskilled_targets(means, labels, exams.patients[held_out], layout),
         guard=Guard.fit(exams.measures[learn], exams.sketches[learn], mask[learn], layout.eyes),
         provenance=_provenance(exams, learn),
         libraries=library_versions(),
+        pictures=KnownPictures.of(
+            [exams.images.digests[r] for r in exams.slots[learn].flat if r >= 0]
+        ),
     )
     return Fitted(description, trained, readings)
 

@@ -12,6 +12,7 @@ from binocula.model.fusion import pooled
 from binocula.model.regression import regress
 from binocula.networks.network import Architecture, Network
 from binocula.ranks import from_leader
+from binocula.training.epochs import OthersChoice
 from binocula.training.exams import Exams, Indices
 from binocula.training.loop import Curve, Run, outcome_outputs, run_stage
 from binocula.training.methods import Method
@@ -93,9 +94,11 @@ class Learners:
             self._warm[key] = network, curve
         network, warm_curve = deepcopy(self._warm[key])
         objective = self._objective(method, outcome_outputs(network, exams, train), train, None)
-        curve = run_stage(network, objective, tuning.main, run, "main stage")
-        outputs, unseen = self._blank(), np.r_[valid, self.test]
-        outputs[unseen] = exams.map(network, unseen)
+        choice, outputs = OthersChoice(exams, valid), self._blank()
+        curve = run_stage(network, objective, tuning.main, run, "main stage", choice)
+        outputs[valid] = choice.outputs
+        if len(self.test):
+            outputs[self.test] = exams.map(network, self.test)
         return Trained([network], outputs, [warm_curve, curve], _correlation(objective))
 
     def _cross_fitted(

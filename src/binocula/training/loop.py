@@ -20,6 +20,7 @@ from binocula.progress import say, track
 from binocula.ranks import team
 from binocula.training import precision, replicas
 from binocula.training.augmentation import augment
+from binocula.training.epochs import OthersChoice
 from binocula.training.exams import Exams, Indices
 from binocula.training.recipes import Stage
 
@@ -67,12 +68,22 @@ class Curve:
     valid: list[float]
 
 
-def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, name: str) -> Curve:
-    """Trains `network` in place, from the last epoch that the checkpoint holds."""
+def run_stage(
+    network: Network,
+    objective: nn.Module,
+    stage: Stage,
+    run: Run,
+    name: str,
+    choice: OthersChoice | None = None,
+) -> Curve:
+    """Trains `network` in place, from the last epoch that the checkpoint holds.
+
+    `choice` is shown every epoch's outputs for the validation exams.
+    """
     exams = run.exams
     objective.to(exams.device)
     optimiser = _optimiser(network, objective, stage, run.modern)
-    parts: list[Any] = [network, objective, optimiser]
+    parts: list[Any] = [network, objective, optimiser, *([choice] if choice else [])]
     curve, best = Curve(name, [], []), None
     if saved := exams.checkpoint.load(name):
         say(f"Resuming the {name}: {len(saved['train'])} of {stage.epochs} epochs are finished.")
@@ -94,10 +105,7 @@ def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, na
         replicas.average([total, *replicas.running_statistics(network)])
         curve.train.append(_finite(total / run.steps, name, epoch))
         if run.valid is not None:
-            with torch.no_grad():
-                outputs = outcome_outputs(network, exams, run.valid).to(exams.device)
-                loss = objective(outputs, exams.labels[run.valid].float().to(exams.device))
-            replicas.average([loss])
+            loss = _validate(network, objective, exams, run.valid, choice)
             curve.valid.append(_finite(loss, name, epoch))
             if curve.valid[-1] <= min(curve.valid):
                 best = deepcopy(network.state_dict())
@@ -107,6 +115,24 @@ def run_stage(network: Network, objective: nn.Module, stage: Stage, run: Run, na
         network.load_state_dict(best)
     network.eval().zero_grad()
     return curve
+
+
+@torch.no_grad()
+def _validate(
+    network: Network,
+    objective: nn.Module,
+    exams: Exams,
+    valid: Indices,
+    choice: OthersChoice | None,
+) -> Tensor:
+    by_view = exams.map(network, valid)
+    outputs = pooled(by_view, exams.mask[valid], exams.layout).to(exams.device)
+    labels = exams.labels[valid].float().to(exams.device)
+    if choice:
+        choice.consider(by_view, lambda chosen: objective(outputs[chosen], labels[chosen]))
+    loss: Tensor = objective(outputs, labels)
+    replicas.average([loss])
+    return loss
 
 
 def _losses(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from binocula.errors import BinoculaError
 from binocula.training.exams import Exams
+from binocula.training.options import check_settings
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def choose_methods(names: Sequence[str], exams: Exams) -> list[Method]:
                 f"The method {name} trains the backbone, which --recipe quick does not."
             )
         methods.append(method)
+    check_settings(exams.settings, exams.layout, names)
     return methods
 
 

@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from binocula.data.reader import SIMULATION_MARKER
 from binocula.data.simulations import blocks, fundus
 from binocula.errors import BinoculaError
-from binocula.files import PathLike, claim_folder, write_csv, write_text, writing_folder
+from binocula.files import PathLike, write_csv, write_text
 from binocula.outcomes import AL, EYES, SE
+from binocula.outputs.claims import Output, claim
+from binocula.outputs.kinds import SIMULATION
 from binocula.progress import track
+from binocula.ranks import from_leader
 
+DRAWN = "images/S[0-9]*"
 Tables = tuple[pd.DataFrame, pd.DataFrame]
 
 
@@ -45,9 +48,13 @@ def simulate(
         raise BinoculaError("--patients must be 1 to 500,000, and --seed must not be negative.")
     if rho is not None and (kind == "fundus" or not -1 < rho < 1):
         raise BinoculaError("--rho is for rc and rr, and must lie between -1 and 1.")
-    folder = claim_folder(out, SIMULATION_MARKER, overwrite)
-    drawn = [f"images/{file.name}" for file in folder.glob("images/S[0-9]*")]
-    with writing_folder(folder, drawn) as draft:
+    with claim(out, SIMULATION, overwrite) as output:
+        from_leader(lambda: _write(output, kind, count, seed, rho))
+    return Path(out, "labels.csv")
+
+
+def _write(output: Output, kind: str, count: int, seed: int, rho: float | None) -> None:
+    with output.writing(outdated=[DRAWN]) as draft:
         (draft / "images").mkdir()
         tables = (
             _fundus(draft, count, seed)
@@ -57,8 +64,7 @@ def simulate(
         for table, name in zip(tables, ("labels.csv", "oracle.csv"), strict=True):
             write_csv(table, draft / name)
         settings = {"kind": kind, "patients": count, "seed": seed, "rho": rho}
-        write_text(draft / SIMULATION_MARKER, json.dumps(settings))
-    return folder / "labels.csv"
+        write_text(draft / SIMULATION.marker, json.dumps(settings))
 
 
 def _fundus(folder: Path, count: int, seed: int) -> Tables:

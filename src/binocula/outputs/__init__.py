@@ -1,0 +1,1 @@
+"""The one way to write a result: claim its place, do the work, then write it whole."""

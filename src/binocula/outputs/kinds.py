@@ -1,0 +1,54 @@
+"""The kinds of result, and how an earlier one is told from somebody else's file."""
+
+import csv
+import mmap
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from binocula.outputs.folders import current
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A folder whose file `marker` holds all the `words`; without a marker, a file that does."""
+
+    name: str
+    marker: str = ""
+    words: tuple[str, ...] = ()
+    of_patients: bool = True
+
+    def recognises(self, path: Path) -> bool:
+        file = current(path, self.marker) if self.marker else path
+        readable = os.access(file, os.R_OK) and file.is_file()
+        return readable and file.stat().st_size > 0 and self._wrote(file)
+
+    def _wrote(self, file: Path) -> bool:
+        with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as m:
+            return all(m.find(word.encode()) >= 0 for word in self.words)
+
+
+class _Predictions(Kind):
+    """A table to which somebody has added a column, such as measurements, is theirs."""
+
+    def _wrote(self, file: Path) -> bool:
+        with file.open(encoding="utf-8-sig", errors="replace", newline="") as opened:
+            header = next(csv.reader([opened.readline(2**16)]))
+        lead, rest = header[:4], [name for name in header[4:] if name != "visit"]
+        ends = ("_low", "_high", "_prob", "_either_eye", "_cutoff")
+        return (
+            lead in (["patient", view, "image", "status"] for view in ("eye", "view"))
+            and bool(rest)
+            and all(name.endswith(ends) or f"{name}_low" in rest for name in rest)
+        )
+
+
+MODEL = Kind("model", "model.json", ('"preprocessing"', '"guard"', '"binocula"'), of_patients=False)
+EXPORT = Kind("exported model", words=("# Binocula model", "images: uint8"), of_patients=False)
+PREDICTIONS = _Predictions("table of predictions")
+HEAT_MAPS = Kind("folder of heat maps", "heat-maps.txt", ("ROW_IMAGE_TARGET.png",))
+CHECK = Kind("check", "check.html", ("<title>Data check</title>", "'none'; img-src data:"))
+STUDY = Kind("study", "study.json", ('"format_version"', '"recipe details"'))
+VALIDATION = Kind("validation", "validation.json", ('"label_ranges"', '"recalibration_patients"'))
+SIMULATION = Kind("simulation", "simulation.json", ('{"kind": ', '"patients": ', '"rho": '))
+DEMO = Kind("demo", "demo.txt", ("Made by `binocula demo`",))
