@@ -13,15 +13,16 @@ from cohorts import LEARN, simulated
 from reporting import show
 
 import binocula
+from binocula.learners.fitting import assemble
+from binocula.learners.gradient import loop
+from binocula.learners.learner import Learners, Trained
+from binocula.learners.methods import METHODS
+from binocula.learners.recipes import resolve
+from binocula.learners.ridge import head as probe
+from binocula.learners.training import Exams
 from binocula.networks.network import Architecture
 from binocula.progress import silenced
 from binocula.settings import Settings
-from binocula.training import loop, probe
-from binocula.training.exams import Exams
-from binocula.training.fitting import assemble
-from binocula.training.learners import Learners, Trained
-from binocula.training.methods import METHODS
-from binocula.training.recipes import resolve
 
 COPULA = METHODS["copula"]
 
@@ -58,7 +59,7 @@ def excess(work: Path, seed: int) -> dict[str, pd.Series]:
     oracle = pd.read_csv(folder / "oracle.csv")[["se", "al"]][2 * LEARN :]
     for name, trained, method in variants(exams, seed):
         fitted = assemble(exams, trained, exams.everyone[:LEARN], METHODS[method])
-        means = fitted.description.calibration.marginals(fitted.readings[LEARN:], exams.layout)[0]
+        means = fitted.description.calibration.marginals(fitted.inputs[LEARN:], exams.layout)[0]
         found[name] = ((oracle - means.numpy().reshape(-1, 2)) ** 2).mean()
     return found
 

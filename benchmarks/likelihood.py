@@ -8,10 +8,10 @@ from reporting import show
 from scipy import optimize, special, stats
 
 from binocula.copula import Binary, Copula, Kernel, Normal
+from binocula.learners.gradient.objectives import CopulaLoss
+from binocula.learners.precision import for_steps
 from binocula.networks.network import Architecture, Network
 from binocula.outcomes import EYES, Layout, Target
-from binocula.training.objectives import CopulaLoss
-from binocula.training.precision import for_steps
 
 RHO = 0.5
 
@@ -26,7 +26,7 @@ def case(kinds: str, rows: int) -> tuple[Copula, torch.Tensor, torch.Tensor]:
 
 def share_of_step() -> None:
     layout = Layout(targets=(Target(name="se"), Target(name="al")), views=EYES, view_column="eye")
-    network = Network(Architecture(backbones=("resnet-small",), size=224), layout)
+    network = Network(Architecture(backbone="resnet-small", size=224), layout)
     images, rows = torch.rand(32, 3, 224, 224), {}
 
     def step() -> None:

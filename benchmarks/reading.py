@@ -18,10 +18,15 @@ from PIL import Image
 from reporting import show
 
 import binocula
-from binocula.data.cache import load_images
-from binocula.data.images import prepare
+from binocula.data.images.cache import load_images
+from binocula.data.images.preparation import prepare
+from binocula.data.images.sources import EncodedImage
 
 COPIES = 120
+
+
+def load_files(paths, *options):
+    return load_images([EncodedImage(path) if path else None for path in paths], *options)
 
 
 def images(source: Path, work: Path) -> dict[str, float]:
@@ -34,8 +39,8 @@ def images(source: Path, work: Path) -> dict[str, float]:
     )
     return {
         "plain Pillow loop, images a second": 20 / plain,
-        "checked and cached, images a second": COPIES / seconds(lambda: load_images(paths, 224)),
-        "decoded by a second run": load_images(paths, 224).decoded,
+        "checked and cached, images a second": COPIES / seconds(lambda: load_files(paths, 224)),
+        "decoded by a second run": load_files(paths, 224).decoded,
     }
 
 

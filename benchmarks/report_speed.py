@@ -11,8 +11,8 @@ from scipy.special import ndtr
 
 import binocula
 from binocula.data.simulations.fundus import CORRELATION, draw_patients
-from binocula.study.report import make_study
-from binocula.study.results import Evidence, Result
+from binocula.evaluation.results import Result, StudyResults
+from binocula.report.study import make_study
 
 PATIENTS, METHODS = 2500, ["mean", "empirical", "uncertainty", "copula"]
 rng = np.random.default_rng(0)
@@ -45,7 +45,7 @@ with tempfile.TemporaryDirectory() as folder:
         sheet, index=False
     )
     results = [made_up(m, r, f) for r, f, m in product(range(1, 11), range(1, 6), METHODS)]
-    evidence = Evidence(
+    evidence = StudyResults(
         "Timing", binocula.read_cohort(sheet), everyone, [], results, "copula", "", {}
     )
     start, busy = time.perf_counter(), time.process_time()

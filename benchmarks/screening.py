@@ -25,9 +25,9 @@ from reporting import show
 from wrong_images import wrong_images
 
 import binocula
-from binocula.data.images import prepare
-from binocula.model.batches import Batch
+from binocula.data.images.preparation import prepare
 from binocula.model.heatmaps import heat_maps
+from binocula.networks.batches import Batch
 from binocula.networks.network import as_input
 
 

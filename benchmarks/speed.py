@@ -16,13 +16,14 @@ from PIL import Image, ImageEnhance
 from reporting import show
 
 import binocula
+from binocula.learners.gradient.loop import Run, run_stage
+from binocula.learners.gradient.objectives import make_objective
+from binocula.learners.gradient.schedule import Stage
+from binocula.learners.methods import METHODS
+from binocula.learners.training import Training
 from binocula.networks.devices import choose_device
 from binocula.networks.network import Network
 from binocula.settings import Settings
-from binocula.training.exams import Exams
-from binocula.training.loop import Run, run_stage
-from binocula.training.objectives import make_objective
-from binocula.training.recipes import Stage
 
 SEED = 7
 QUICK = ("--targets=se,al,high_myopia", "--recipe=quick")
@@ -35,11 +36,13 @@ def steps(args: argparse.Namespace, _: Path) -> None:
     pd.read_csv(folder / "labels.csv")[: 320 if device.type == "cpu" else None].to_csv(
         sheet, index=False
     )
-    exams = Exams(binocula.read_cohort(sheet, "se,al"), Settings(recipe="cecnn"))
-    architecture = exams.recipe.tuning.architecture.model_copy(update={"channels": "rgb"})
+    training = Training.start(binocula.read_cohort(sheet, "se,al"), Settings(recipe="cecnn"))
+    exams = training.data
+    task = training.task(exams.everyone, exams.everyone[:0], 0, METHODS["copula"])
+    architecture = training.recipe.learners[0].architecture.model_copy(update={"channels": "rgb"})
     network, labels = Network(architecture, exams.layout).to(device), exams.labels.float()
     loss = make_objective("copula", exams.layout, labels.roll(1, 0), labels, None)
-    run, data = Run(exams, exams.everyone, None, 16, 0), plain.labelled(sheet)
+    run, data = Run(task, exams.everyone, None, 16, 0), plain.labelled(sheet)
     ours = seconds(lambda: run_stage(network, loss, Stage(1, 1e-3, 1), run, "epoch"), 3)
     other = seconds(lambda: plain.train_epoch(plain.resnet_small(), data, str(device)), 3)
     found = {"images a second": len(data) / ours, "plain": len(data) / other, "ratio": other / ours}

@@ -28,7 +28,8 @@ def sheet(tmp_path_factory):
     """A simulated cohort, with a number and a flag of the patient and a category."""
     path = binocula.simulate("fundus", tmp_path_factory.mktemp("clinic"), patients=90)
     table = pd.read_csv(path)
-    table["age"] = (20 + table.groupby("patient")["al"].transform("mean") * 3).round()
+    length = table.groupby("patient")["al"].transform("mean")
+    table["age"] = (20 + 3 * length + table.index // 2 % 5 - 2).round()
     table["sex"] = ["F", "F", "M", "M"] * 45
     table["long"] = (table["al"] > 26.5).astype(int)
     table.to_csv(path, index=False)

@@ -3,6 +3,7 @@
 import base64
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,13 @@ from binocula.app import screening
 
 def on_page(model, table, measured=None, **question):
     views = {
-        row.eye: {"data": base64.b64encode(b"x"), "measured": (measured or {}).get(row.eye, {})}
+        row.eye: {
+            "data": base64.b64encode(Path(row.image).read_bytes()),
+            "measured": (measured or {}).get(row.eye, {}),
+        }
         for row in table.itertuples()
     }
-    images = {
-        row.eye: screening.prepare(row.image, model.description.size) for row in table.itertuples()
-    }
-    exam = screening.Exam(views=views, **question)
-    return screening.answer(model, exam, images, screening.scale_of(model, exam))
+    return screening.answer(model, screening.Exam(views=views, **question))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 import binocula
 from binocula import BinoculaError
 from binocula.cli import main
-from binocula.training.checkpoint import Checkpoint
+from binocula.learners.checkpoint import Checkpoint
 
 unix = pytest.mark.skipif(sys.platform == "win32", reason="It needs Unix's modes and links.")
 QUICK = "--targets=al --recipe=cecnn --backbone=simulation --epochs=1"

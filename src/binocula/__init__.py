@@ -11,24 +11,24 @@ from binocula.ranks import across_ranks
 
 if TYPE_CHECKING:
     from binocula.data.cohort import Cohort
-    from binocula.data.reader import read_cohort
     from binocula.data.simulations import simulate
     from binocula.model.model import Model, load
-    from binocula.study.checkup import check
-    from binocula.study.crossvalidation import cross_validate
-    from binocula.study.external import validate
-    from binocula.study.holdout import train
+    from binocula.reading.reader import read_cohort
+    from binocula.workflows.check import check
+    from binocula.workflows.cross_validate import cross_validate
+    from binocula.workflows.train import train
+    from binocula.workflows.validate import validate
 
 _MODULES = {
     "Cohort": "data.cohort",
     "Model": "model.model",
-    "check": "study.checkup",
-    "cross_validate": "study.crossvalidation",
+    "check": "workflows.check",
+    "cross_validate": "workflows.cross_validate",
     "load": "model.model",
-    "read_cohort": "data.reader",
+    "read_cohort": "reading.reader",
     "simulate": "data.simulations",
-    "train": "study.holdout",
-    "validate": "study.external",
+    "train": "workflows.train",
+    "validate": "workflows.validate",
 }
 __all__ = [
     "BinoculaError",

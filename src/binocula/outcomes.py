@@ -11,7 +11,6 @@ EYES = ("OD", "OS")
 SE, AL, HIGH_MYOPIA = "se", "al", "high_myopia"
 DEFAULT_CUTOFF = -6.0
 CUTOFF_COLUMN = "high_myopia_cutoff"
-MAX_OUTCOMES = 32
 _MILDEST_HIGH = -5.0  # the WHO's definition; no milder myopia is called high
 
 

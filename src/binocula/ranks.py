@@ -18,20 +18,19 @@ _PATIENCE = timedelta(days=7)  # a rank may wait for another's whole share of a 
 
 
 @dataclass(frozen=True)
-class Team:
-    """`local` is this process's number on its own machine, if it was started by torchrun."""
+class Ranks:
+    """This process's number among those that share the work."""
 
     rank: int = 0
     size: int = 1
-    local: int | None = None
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
 
 
-_team = ContextVar("team", default=Team())  # noqa: B039  # it is immutable
-team = _team.get
+_ranks = ContextVar("ranks", default=Ranks())  # noqa: B039  # it is immutable
+ranks = _ranks.get
 
 
 @contextmanager
@@ -54,7 +53,7 @@ def across_ranks() -> Iterator[None]:
         nccl = gpus >= max(neighbours, 1) and distributed.is_nccl_available()  # a GPU for each
         distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
         atexit.register(_leave)  # a later block needs the same group
-    joined = Team(distributed.get_rank(), distributed.get_world_size(), local)
+    joined = Ranks(distributed.get_rank(), distributed.get_world_size())
     with _acting_as(joined), nullcontext() if joined.leads else silenced():
         yield
         wait()
@@ -62,22 +61,22 @@ def across_ranks() -> Iterator[None]:
 
 def alone() -> AbstractContextManager[None]:
     """Inside, this rank works by itself."""
-    return _acting_as(Team(local=team().local))
+    return _acting_as(Ranks())
 
 
 def share(items: Sequence[Value]) -> Sequence[Value]:
     """This rank's part: a run of items, so that `gather` gives them back in order."""
-    rank, size = team().rank, team().size
+    rank, size = ranks().rank, ranks().size
     return items[-(-len(items) * rank // size) : -(-len(items) * (rank + 1) // size)]
 
 
 def gather(items: Iterable[Value]) -> Iterable[Value]:
     """Every rank's items, in the order of the ranks."""
-    if team().size == 1:
+    if ranks().size == 1:
         return items
     from torch import distributed
 
-    parts: list[Any] = [None] * team().size
+    parts: list[Any] = [None] * ranks().size
     distributed.all_gather_object(parts, list(items))
     return [item for part in parts for item in part]
 
@@ -88,12 +87,12 @@ def wait() -> None:
 
 def from_leader(work: Callable[[], Value]) -> Value:
     """Rank 0 does `work` alone; every rank gets its result, or its refusal."""
-    if team().size == 1:
+    if ranks().size == 1:
         return work()
     from torch import distributed
 
     outcome: list[Any] = [None]
-    if team().leads:
+    if ranks().leads:
         try:
             with alone():
                 outcome = [work()]
@@ -115,9 +114,9 @@ def _leave() -> None:
 
 
 @contextmanager
-def _acting_as(new: Team) -> Iterator[None]:
-    token = _team.set(new)
+def _acting_as(new: Ranks) -> Iterator[None]:
+    token = _ranks.set(new)
     try:
         yield
     finally:
-        _team.reset(token)
+        _ranks.reset(token)

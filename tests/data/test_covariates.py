@@ -7,7 +7,7 @@ import pytest
 import binocula
 from binocula import BinoculaError
 from binocula.data.covariates import Covariate
-from binocula.study.subgroups import subgroups
+from binocula.evaluation.subgroups import subgroups
 
 
 @pytest.mark.parametrize("arms", [("None", "atropine"), ("none", "0.05")])
@@ -23,13 +23,15 @@ def test_the_untreated_arm_is_a_category(edited, arms):
         ("al,high_myopia", "se", lambda t: t),
         ("se", "sphere", lambda t: t.drop(columns="se").assign(sphere=t["se"], cyl=-0.5)),
         ("long", "al", lambda t: t),
+        ("al", "ratio,cr", lambda t: t.assign(cr=7 + t.index % 9 / 8).eval("ratio = al / cr")),
+        ("se", "both", lambda t: t.assign(both=t.groupby("patient")["se"].transform("mean"))),
         ("al", "microns", lambda t: t.assign(microns=t["al"] * 1000)),
         ("se", "group", lambda t: t.assign(group=np.where(t["se"] < -5, "high", "low"))),
     ],
 )
 def test_a_covariate_that_gives_a_label_away(edited, quick, targets, covariate, change):
     cohort = binocula.read_cohort(edited(change), targets)
-    with pytest.raises(BinoculaError, match=f"covariate {covariate} gives"):
+    with pytest.raises(BinoculaError, match=f"covariate {covariate.replace(',', ' with ')} gives"):
         binocula.train(cohort, covariates=covariate, **quick)
 
 

@@ -8,12 +8,17 @@ import pytest
 from PIL import Image
 
 from binocula import BinoculaError
-from binocula.data import pictures
-from binocula.data.cache import load_images
-from binocula.data.images import find_scale, prepare
+from binocula.data.images import formats as pictures
+from binocula.data.images.cache import load_images
+from binocula.data.images.preparation import find_scale, prepare
+from binocula.data.images.sources import EncodedImage
 
 Y, X = np.mgrid[:48, :48]
 PIXELS = np.stack([130 + 2 * X, 40 + Y, X // 2], axis=2).astype(np.uint8)
+
+
+def load_files(paths, *options):
+    return load_images([EncodedImage(path) if path else None for path in paths], *options)
 
 
 def deep(bits, pixels=PIXELS):
@@ -42,7 +47,7 @@ def test_a_cohort_has_one_depth_whatever_its_glints_and_dim_pictures(bits, tmp_p
     glinting = deep(bits)
     glinting[0, :3] = 65535
     paths = saved(tmp_path, [deep(bits), glinting, deep(bits, PIXELS // 2), PIXELS])
-    images = load_images(paths, 48)
+    images = load_files(paths, 48)
     assert (images.bit_depth, images.failures) == (bits, {})
     assert find_scale(paths, None, None).bit_depth == bits
     assert_same(images[[0, 3]])
@@ -57,31 +62,31 @@ def test_one_picture_does_not_set_its_own_scale(tmp_path):
     with pytest.raises(BinoculaError, match=r"need 12 bits.*--bit-depth"):
         prepare(path, 48, 10)
     with pytest.raises(BinoculaError, match="must be 8, 10"):
-        load_images([path], 48, 0)
+        load_files([path], 48, 0)
 
 
 @pytest.mark.parametrize(("most", "odd"), [(12, 16), (16, 12), (16, 14), (12, 10), (16, 8)])
 def test_a_file_of_another_depth_is_refused(most, odd, tmp_path):
-    images = load_images(saved(tmp_path, [deep(most), deep(odd), deep(most)]), 48)
+    images = load_files(saved(tmp_path, [deep(most), deep(odd), deep(most)]), 48)
     assert (images.bit_depth, list(images.failures)) == (most, [1])
     assert "--bit-depth" in images.failures[1]
 
 
 def test_a_named_depth_reads_underexposed_pictures_but_not_nearly_black_ones(tmp_path):
     paths = saved(tmp_path, [deep(12), deep(10), deep(10)])
-    assert list(load_images(paths, 48).failures) == [0]
-    assert_same(load_images(paths, 48, 12)[[1, 2]], PIXELS >> 2)
-    assert list(load_images(paths, 48, 16).failures) == [0, 1, 2]
+    assert list(load_files(paths, 48).failures) == [0]
+    assert_same(load_files(paths, 48, 12)[[1, 2]], PIXELS >> 2)
+    assert list(load_files(paths, 48, 16).failures) == [0, 1, 2]
 
 
 def test_a_second_run_opens_no_file(tmp_path, monkeypatch):
     paths = saved(tmp_path, [deep(12), PIXELS])
-    assert load_images(paths, 48).decoded == 2
+    assert load_files(paths, 48).decoded == 2
     monkeypatch.delattr(pictures, "decode")
-    again = load_images(paths, 48)
+    again = load_files(paths, 48)
     assert (again.decoded, again.bit_depth) == (0, 12)
     assert_same(again[[0, 1]])
-    assert load_images(paths[1:], 48, 12).bit_depth is None
+    assert load_files(paths[1:], 48, 12).bit_depth is None
 
 
 @pytest.mark.parametrize("stored", [12, 16])
@@ -104,7 +109,7 @@ def test_deep_tiffs():
 
 def test_deep_alpha_is_not_brightness(tmp_path):
     alpha = np.where(X < 4, 0, 65535).astype(np.uint16)
-    images = load_images(saved(tmp_path, [np.dstack([deep(12), alpha])]), 48)
+    images = load_files(saved(tmp_path, [np.dstack([deep(12), alpha])]), 48)
     assert_same(images[[0]], PIXELS * (X >= 4)[..., None])
 
 

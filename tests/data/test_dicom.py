@@ -10,8 +10,8 @@ from pydicom import Dataset, dcmread, encaps, uid
 from pydicom.dataset import FileMetaDataset
 
 from binocula import BinoculaError
-from binocula.data import dicom
-from binocula.data.images import prepare
+from binocula.data.images import dicom
+from binocula.data.images.preparation import prepare
 
 Y, X = np.mgrid[:64, :64]
 PIXELS = np.stack([150 + X, 50 + Y, 20 + (X + Y) // 4], axis=2).astype(np.uint8)

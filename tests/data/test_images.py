@@ -11,13 +11,18 @@ from pydicom import Dataset, encaps, uid
 from pydicom.dataset import FileMetaDataset
 
 from binocula import BinoculaError, read_cohort
-from binocula.data.cache import cache_folder, load_images
-from binocula.data.images import MAX_BYTES, prepare
+from binocula.data.images import prepare
+from binocula.data.images.cache import cache_folder, load_images
+from binocula.data.images.sources import MAX_BYTES, EncodedImage
 
 Y, X = np.mgrid[:96, :128]
 PIXELS = np.stack([40 + X, 30 + 2 * Y, (X + Y) // 100], axis=2).astype(np.uint8)
 PICTURE = Image.fromarray(PIXELS)
 PHOTOGRAPH = "1.2.840.10008.5.1.4.1.1.77.1.5."
+
+
+def load_files(paths, *options):
+    return load_images([EncodedImage(path) if path else None for path in paths], *options)
 
 
 def encoded(image, kind, **options):
@@ -171,9 +176,9 @@ def test_a_file_over_the_limit(tmp_path):
 def test_the_cache_is_reused_until_the_file_or_size_changes(tmp_path):
     path = tmp_path / "a.bmp"
     PICTURE.save(path)
-    assert [load_images([str(path)], size).decoded for size in (20, 20, 21)] == [1, 0, 1]
+    assert [load_files([str(path)], size).decoded for size in (20, 20, 21)] == [1, 0, 1]
     Image.fromarray(255 - PIXELS).save(path)
-    np.testing.assert_array_equal(load_images([str(path)], 20)[[0]][0], prepare(path, 20))
+    np.testing.assert_array_equal(load_files([str(path)], 20)[[0]][0], prepare(path, 20))
     if os.name == "posix":
         assert cache_folder().stat().st_mode & 0o077 == 0
 
@@ -182,8 +187,8 @@ def test_the_cache_survives_two_runs_at_once_and_damage(sheet):
     paths = [str(path) for path in sorted(sheet.parent.glob("images/*"))[:30]]
     expected = np.stack([prepare(path, 22) for path in paths])
     with ThreadPoolExecutor(2) as pool:
-        stacks = list(pool.map(lambda _: np.array(load_images(paths, 22)[range(30)]), range(2)))
+        stacks = list(pool.map(lambda _: np.array(load_files(paths, 22)[range(30)]), range(2)))
     np.testing.assert_array_equal(stacks, [expected] * 2)
     for shard in cache_folder().glob("*-22/*.npy"):
         shard.write_bytes(shard.read_bytes()[:1000])
-    np.testing.assert_array_equal(load_images(paths, 22)[range(30)], expected)
+    np.testing.assert_array_equal(load_files(paths, 22)[range(30)], expected)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import binocula
-from binocula.data.images import prepare
+from binocula.data.images.preparation import prepare
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

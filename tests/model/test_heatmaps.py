@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from binocula.model.batches import Batch
 from binocula.model.heatmaps import heat_maps
+from binocula.networks.batches import Batch
 from binocula.networks.network import Architecture, Network
 
 
 @pytest.mark.parametrize("backbone", ["resnet-small", "test_vit"])
 def test_the_heat_is_on_the_only_thing_in_either_eye(model, backbone):
-    architecture = Architecture(backbones=(backbone,), size=96, regions=True, mirror=True)
+    architecture = Architecture(backbone=backbone, size=96, regions=True, mirror=True)
     network = Network(architecture, model.description.layout).eval()
     images = torch.tensor([0.485, 0.456, 0.406])[:, None, None].repeat(2, 1, 96, 96)
     blank = network.features(images, [1, 1]).sum(0)

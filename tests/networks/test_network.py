@@ -14,9 +14,7 @@ LAYOUT = Layout(
 
 
 def build(name, size=224, pretrained=False, weights=None, **options):
-    return Network(
-        Architecture(backbones=(name,), size=size, **options), LAYOUT, pretrained, weights
-    )
+    return Network(Architecture(backbone=name, size=size, **options), LAYOUT, pretrained, weights)
 
 
 def count(network):

@@ -5,27 +5,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+from numpy.typing import NDArray
 from pydantic import Base64Bytes
 
-from binocula.data import dicom
-from binocula.data.depth import Scale
+from binocula.calibration.summaries import Question, column_names
+from binocula.data.cohort import Cohort
 from binocula.data.fields import field_of
-from binocula.data.file_names import parse_file_name
-from binocula.data.images import Pixels, find_scale, prepare
-from binocula.data.labels import cell_parser
+from binocula.data.images import dicom
+from binocula.data.images.sources import EncodedImage
+from binocula.data.origins import Origins, Source
+from binocula.data_uris import inline
 from binocula.errors import BinoculaError
-from binocula.model.calibration import Readings
 from binocula.model.card import SIMULATED, training_summary
-from binocula.model.examination import examine
-from binocula.model.forecast import Question, forecast
 from binocula.model.heatmaps import explain, picture
-from binocula.model.measurements import weigh_measurements
+from binocula.model.inference import BatchOutputs
 from binocula.model.model import Model
-from binocula.model.prediction import status_of
-from binocula.model.quality import DIFFICULTY
+from binocula.model.prediction import prediction_table, run_networks
 from binocula.outcomes import HIGH_MYOPIA, Record, label_of
-from binocula.pages import inline
+from binocula.reading.images.file_names import parse_file_name
+from binocula.reading.labels import cell_parser
 
 Cell = str | float | None
 
@@ -67,38 +65,30 @@ def about(model: Model) -> dict[str, Any]:
     }
 
 
-def answer(
-    model: Model, exam: Exam, images: dict[str, Pixels | str], scale: Scale
-) -> dict[str, Any]:
-    """Each view's status and the columns of `predict`. `images` come from `decode`."""
+def answer(model: Model, exam: Exam) -> dict[str, Any]:
+    """Each view's status and the columns of `predict`, by the path that `predict` takes."""
     description, question = model.description, Question(exam.level, exam.cutoff)
     layout = description.layout
     question.check(layout)
-    measured, covariates = _measured(model, exam), _covariates(model, exam)
-    slots = {(0, layout.views.index(view)): pixels for view, pixels in images.items()}
-    seen = examine(description, model.networks, 1, slots)
-    for view, warning in scale.warnings.items():
-        seen.warnings.setdefault((0, view), []).append(warning)
-    readings = Readings(seen.outputs, seen.mask, covariates, seen.measures[..., DIFFICULTY])
-    measured, doubts = weigh_measurements(description.calibration, readings, layout, measured)
-    columns = forecast(description.calibration, readings, layout, question, measured)
-    heat = (
-        dict(explain(description, model.networks, seen.batch))
-        if exam.heat_maps and seen.batch
-        else {}
-    )
-    views = {}
-    for slot, pixels in slots.items():
-        refusal = seen.refusals.get(slot, "")
-        values = {} if refusal else {name: float(column[slot]) for name, column in columns.items()}
-        warnings = [*doubts.get(slot, []), *seen.warnings.get(slot, [])]
-        found: dict[str, Any] = {"status": status_of(description, refusal, warnings, values)}
-        if slot in heat:
-            found["heat_maps"] = {name: inline(shown) for name, shown in heat[slot].items()}
-            found["image"] = inline(
-                picture(torch.tensor(np.asarray(pixels)).permute(2, 0, 1) / 255)
-            )
-        views[layout.views[slot[1]]] = found | values
+    _check_exam(model, exam)
+    cohort = _as_cohort(model, exam)
+    pictures: dict[int, dict[str, Any]] = {}
+
+    def draw(seen: BatchOutputs, rows: NDArray[np.int64]) -> None:
+        if exam.heat_maps and seen.batch:
+            explained = explain(description, model.networks, seen.batch)
+            for image, (slot, maps) in zip(seen.batch.images, explained, strict=True):
+                heat_maps = {name: inline(shown) for name, shown in maps.items()}
+                pictures[rows[slot]] = {"heat_maps": heat_maps, "image": inline(picture(image))}
+
+    seen = run_networks(description, model.networks, cohort, watcher=draw)
+    table = prediction_table(description, seen, question, list(cohort.values))
+    records = table[["status", *column_names(layout)]].iterrows()
+    views = {
+        view: record.dropna().to_dict() | pictures.get(row, {})
+        for view, (row, record) in zip(exam.views, records, strict=True)
+        if exam.views[view].data is not None
+    }
     cutoff, thresholds = question.cutoff_for(layout), dict(description.thresholds)
     if cutoff != layout.myopia_cutoff:
         del thresholds[HIGH_MYOPIA]  # it was chosen for the model's own cut-off
@@ -111,7 +101,7 @@ def answer(
     }
 
 
-def check_exam(model: Model, exam: Exam) -> None:
+def _check_exam(model: Model, exam: Exam) -> None:
     views = model.description.layout.views
     if exam.views.keys() - set(views):
         raise BinoculaError(f"The views of this model are {', '.join(views)}.")
@@ -122,61 +112,54 @@ def check_exam(model: Model, exam: Exam) -> None:
         raise BinoculaError("The DICOM files belong to different patients.")
 
 
-def scale_of(model: Model, exam: Exam) -> Scale:
-    """By the position of each view."""
-    uploads = [exam.views.get(view, Upload()) for view in model.description.layout.views]
-    files = [io.BytesIO(upload.data or b"") for upload in uploads]
-    return find_scale(files, None, model.description.bit_depth)
+def _as_cohort(model: Model, exam: Exam) -> Cohort:
+    """A row for each view of the request."""
+    layout, uploads = model.description.layout, exam.views
+    images = {view: EncodedImage(u.data) for view, u in uploads.items() if u.data is not None}
+    rows = pd.DataFrame({"patient": "", "visit": "", "view": list(uploads), "exam": 0})
+    rows["image"] = rows["path"] = [view * (view in images) for view in uploads]
+    rows["fault"] = [_other_eye(*item) * layout.eyes for item in uploads.items()]
+    values = pd.DataFrame([_measured(model, *item) for item in uploads.items()], rows.index)
+    cells = pd.DataFrame(_covariates(model, exam), rows.index)
+    nowhere = np.zeros(len(rows), np.int64)
+    origins = Origins((Source("The request", {}),), nowhere, nowhere)
+    return Cohort(rows, values, layout, cells, origins, images)
 
 
-def decode(model: Model, scale: Scale, view: str, upload: Upload) -> Pixels | str:
-    """The prepared image, or the reason why it is refused."""
-    file = io.BytesIO(upload.data or b"")
+def _other_eye(view: str, upload: Upload) -> str:
     says = {
         "file name": parse_file_name(upload.name).eye,
-        "DICOM tag": dicom.file_tags(file).eye,
+        "DICOM tag": dicom.file_tags(io.BytesIO(upload.data or b"")).eye,
     }
     for source, eye in says.items():
-        if model.description.layout.eyes and eye and eye != view:
+        if eye and eye != view:
             return f"it was given as {view}, but its {source} says {eye}"
-    if refusal := scale.refusals.get(model.description.layout.views.index(view)):
-        return refusal
-    try:
-        return prepare(file, model.description.size, scale.bit_depth)
-    except BinoculaError as error:
-        return str(error)
+    return ""
 
 
-def _measured(model: Model, exam: Exam) -> torch.Tensor | None:
-    layout = model.description.layout
-    values = torch.full((1, len(layout.outcomes)), torch.nan, dtype=torch.float64)
-    for view, upload in exam.views.items():
-        for name, cell in upload.measured.items():
-            t = layout.names.index(model.target_name(name))
-            try:
-                value = cell_parser(layout.targets[t])(_text(cell))
-            except ValueError as error:
-                raise BinoculaError(f"The measured {name} of {view}, {cell!r}, {error}.") from None
-            if not np.isnan(value):
-                values[0, layout.columns[layout.views.index(view), t]] = value
-    return values if values.isfinite().any() else None
+def _measured(model: Model, view: str, upload: Upload) -> dict[str, float]:
+    layout, values = model.description.layout, {}
+    for name, cell in upload.measured.items():
+        target = layout.targets[layout.names.index(model.target_name(name))]
+        try:
+            values[target.name] = cell_parser(target)(_text(cell))
+        except ValueError as error:
+            raise BinoculaError(f"The measured {name} of {view}, {cell!r}, {error}.") from None
+    return values
 
 
-def _covariates(model: Model, exam: Exam) -> torch.Tensor:
+def _covariates(model: Model, exam: Exam) -> dict[str, str]:
+    """A value that a sheet's row would ignore is refused here, where it can be typed again."""
     known = {field_of(covariate.name): covariate for covariate in model.description.covariates}
-    cells = {field_of(name): cell for name, cell in exam.covariates.items()}
+    cells = {field_of(name): _text(cell) for name, cell in exam.covariates.items()}
     if cells.keys() - known.keys():
         raise BinoculaError(f"The covariates of this model are: {', '.join(known) or 'none'}.")
-    columns = [np.zeros((1, 0))]
-    for field, covariate in known.items():
-        found = covariate.encode(pd.Series([_text(cells.get(field))]))
+    for field, cell in cells.items():
+        found = known[field].encode(pd.Series([cell]))
         if found.notes and np.isnan(found.columns).all():
             cause = (found.notes | found.invalid)[0].split(". ")[0].removesuffix(" and was ignored")
-            raise BinoculaError(f"{covariate.name}: {cells[field]!r} {cause}.")
-        columns.append(found.columns)
-    return torch.tensor(np.concatenate(columns, axis=1)).expand(
-        1, len(model.description.layout.views), -1
-    )
+            raise BinoculaError(f"{known[field].name}: {cell!r} {cause}.")
+    return dict.fromkeys(known, "") | cells
 
 
 def _text(cell: Cell) -> str:

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
-from typing import Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -23,21 +22,17 @@ MAX_UPLOAD = 100_000_000
 _MAX_BODY = MAX_UPLOAD * 4 // 3 + 100_000  # as base64, with the other fields
 _AT_ONCE = 4  # requests held in memory
 _FILES = {
-    "/": ("screening.html", "text/html"),
-    "/screening.js": ("screening.js", "text/javascript"),
-    "/screening.css": ("screening.css", "text/css"),
-    "/base.css": ("base.css", "text/css"),
+    "/": ("app/page/screening.html", "text/html"),
+    "/screening.js": ("app/page/screening.js", "text/javascript"),
+    "/screening.css": ("app/page/screening.css", "text/css"),
+    "/base.css": ("report/templates/base.css", "text/css"),
 }
 
 
 def create_app(model: Model, token: str | None = None) -> FastAPI:
     app = FastAPI(openapi_url=None, dependencies=[Depends(Access(token))])
-    # The networks are not re-entrant, so one thread runs them; decoding runs beside it.
-    examiner, decoders, turns = (
-        ThreadPoolExecutor(1),
-        ThreadPoolExecutor(2),
-        asyncio.Semaphore(_AT_ONCE),
-    )
+    examiner = ThreadPoolExecutor(1)  # the networks are not re-entrant
+    turns = asyncio.Semaphore(_AT_ONCE)
     for route, (name, media_type) in _FILES.items():
         app.get(route)(_static(name, media_type))
 
@@ -51,21 +46,7 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
         async with turns:
             exam = await _read_exam(request)
             try:
-                await run(decoders, screening.check_exam, model, exam)
-                scale = await run(decoders, screening.scale_of, model, exam)
-                uploads = {
-                    view: upload for view, upload in exam.views.items() if upload.data is not None
-                }
-                decoded = await asyncio.gather(
-                    *(
-                        run(decoders, screening.decode, model, scale, *item)
-                        for item in uploads.items()
-                    )
-                )
-                images = dict(zip(uploads, decoded, strict=True))
-                found: dict[str, Any] = await run(
-                    examiner, screening.answer, model, exam, images, scale
-                )
+                found = await run(examiner, screening.answer, model, exam)
             except BinoculaError as error:
                 raise HTTPException(422, str(error)) from None
         return JSONResponse(found, headers=HEADERS)
@@ -96,7 +77,7 @@ def serve(model: Model, host: str = "127.0.0.1", port: int = 8000) -> None:
 
 
 def _static(name: str, media_type: str) -> Callable[[], Response]:
-    content = files("binocula").joinpath("templates", name).read_bytes()
+    content = files("binocula").joinpath(name).read_bytes()
     return lambda: Response(content, media_type=media_type, headers=HEADERS)
 
 

@@ -66,7 +66,7 @@ def cache(*, clear: bool = False) -> None:
     clear:
         Delete them.
     """
-    from binocula.data.cache import cache_folder, clear_cache
+    from binocula.data.images.cache import cache_folder, clear_cache
 
     if clear:
         clear_cache()

@@ -10,7 +10,7 @@ from binocula.files import write_csv
 from binocula.outputs import claims
 from binocula.outputs.kinds import PREDICTIONS
 from binocula.progress import say, show
-from binocula.ranks import across_ranks, team
+from binocula.ranks import across_ranks, ranks
 
 
 @across_ranks()
@@ -60,7 +60,7 @@ def predict(
             accept_unfamiliar=accept_unfamiliar,
             **reading.arguments(),
         )
-        if not team().leads:
+        if not ranks().leads:
             return
         with output.writing() as draft:
             write_csv(table, draft)

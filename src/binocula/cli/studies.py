@@ -9,7 +9,7 @@ from binocula.files import write_csv, write_text
 from binocula.outputs import claims
 from binocula.outputs.kinds import DEMO
 from binocula.progress import show
-from binocula.ranks import across_ranks, team
+from binocula.ranks import across_ranks, ranks
 
 
 def demo(
@@ -82,7 +82,7 @@ def train(
         overwrite=overwrite,
         **asdict(training),
     )
-    if team().leads:
+    if ranks().leads:
         _print_performance(model)
         show(f"Model: {out}" + f"\nReport: {out / 'report.html'}" * bool(model.report))
 
@@ -128,7 +128,7 @@ def cv(
         overwrite=overwrite,
         **asdict(training),
     )
-    if team().leads:
+    if ranks().leads:
         show(f"{study}\nReport: {out / 'report.html'}")
 
 

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from binocula.copula.estimation import estimate
 from binocula.copula.joint import Joint
 from binocula.copula.margins import Binary, DoubleModule, Margin, Normal
-
-MAX_OUTCOMES = 32
+from binocula.limits import MAX_OUTCOMES
 
 
 class Copula(DoubleModule):

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from binocula.copula.latent import Evidence, Mixture
+from binocula.copula.latent import Mixture, Observation
+from binocula.copula.marginals import Marginals
 from binocula.copula.margins import Binary, Kernel, Margin, double_device
 from binocula.copula.normal import CERTAIN, cdf, probit
 from binocula.copula.orthant import POINTS, log_orthant
@@ -76,7 +77,7 @@ class Joint(Distribution):
     def mean(self) -> Tensor:
         """Expected values: a probability for a binary outcome."""
         if self._measured is None:
-            return self._result(self._outputs.sigmoid().where(self._binary, self._outputs))
+            return self._result(self._marginals.mean)
         latent = self._latent
         residuals = list(latent.average(self._residuals(latent.means)).unbind(1))
         nodes, weights = map(self._outputs.new_tensor, _hermite(_HERMITE_NODES))
@@ -92,6 +93,9 @@ class Joint(Distribution):
         """The lower and upper ends of each outcome's central interval (0 or 1 if binary)."""
         if not 0 < level < 1:
             raise ValueError(f"The level must lie between 0 and 1, not {level}.")
+        if self._measured is None:
+            low, high = self._marginals.interval(level)
+            return self._result(low), self._result(high)
         return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
 
     @torch.no_grad()
@@ -105,7 +109,10 @@ class Joint(Distribution):
 
     def marginal_cdf(self, value: Tensor) -> Tensor:
         """P(outcome <= value) for each outcome on its own."""
-        limits = self._standardised(self._double(value, "values"))
+        values = self._double(value, "values")
+        if self._measured is None:
+            return self._result(self._marginals.marginal_cdf(values))
+        limits = self._standardised(values)
         return self._result(self._latent.average(cdf(limits)).view_as(self._outputs))
 
     def prob_any(self, columns: Sequence[int], at_most: float = 0.0) -> Tensor:
@@ -125,24 +132,24 @@ class Joint(Distribution):
         return self._result(risk.clamp(0, 1).view(self.batch_shape))
 
     def _log_prob(self, labels: Tensor, points: int) -> Tensor:
-        evidence, log_slope = self._evidence(labels)
-        return evidence.log_prob(points).view_as(log_slope) + log_slope
+        observation, log_slope = self._observe(labels)
+        return observation.log_prob(points).view_as(log_slope) + log_slope
 
-    def _evidence(self, labels: Tensor) -> tuple[Evidence, Tensor]:
+    def _observe(self, labels: Tensor) -> tuple[Observation, Tensor]:
         labels, outputs = torch.broadcast_tensors(labels, self._outputs)
         seen = ~labels.isnan()
         labels = labels.where(seen, 0)
         scores, log_slopes = self._scores(labels, outputs.where(seen, 0))
         signs = seen * (2 * labels.detach() - 1).where(self._binary, 1)
         rows = (-1, len(self.margins))
-        evidence = Evidence(
+        observation = Observation(
             self._correlation,
             scores.view(rows),
             signs.reshape(rows),
             self._binary,
             self._continuous,
         )
-        return evidence, (log_slopes * seen).sum(-1)
+        return observation, (log_slopes * seen).sum(-1)
 
     def _scores(self, labels: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Normal scores of continuous labels and probits of binary outputs, with log-slopes."""
@@ -166,10 +173,14 @@ class Joint(Distribution):
         positive = (scores > -probit(self._outputs)).to(values.dtype)
         return self._finish(positive.where(self._binary, values))
 
+    @property
+    def _marginals(self) -> Marginals:
+        return Marginals(self.margins, self._outputs, self._scales)
+
     @cached_property
     def _latent(self) -> Mixture:
         unknown = torch.full_like(self._outputs, torch.nan)
-        return self._evidence(unknown if self._measured is None else self._measured)[0].posterior()
+        return self._observe(unknown if self._measured is None else self._measured)[0].posterior()
 
     def _standardised(self, values: Tensor) -> Tensor:
         """Limits t, (n, components, p), such that P(outcome <= value) = cdf(t) in a component."""

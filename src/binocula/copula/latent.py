@@ -25,7 +25,7 @@ class Mixture:
         return (self.weights[..., None] * values).sum(1)
 
 
-class Evidence:
+class Observation:
     """Latent scores that are known (continuous outcomes) or known in sign (binary ones).
 
     Arguments:
@@ -71,7 +71,7 @@ class Evidence:
         return self.log_density + torch.where(self.count > 0, mass, 0.0)
 
     def posterior(self) -> Mixture:
-        """The latent vector given this evidence; exact, and one normal, without binary labels."""
+        """The latent vector given what is observed; one exact normal without binary labels."""
         loadings = (self.inverse @ self.cross)[self.pattern]
         c = self.whitened.shape[1]
         means = self.whitened[:, None] @ loadings[:, :c]

@@ -1,1 +1,1 @@
-"""From the files of a clinic to a cohort of exams."""
+"""The cohort and what it holds: images, labels, covariates, checks, splits and simulations."""

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from binocula.data.cache import ImageStack
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import holds_numbers, invalid_covariates
 from binocula.data.fields import field_of
+from binocula.data.images.cache import ImageStack
 from binocula.data.leaks import check_no_leak
 from binocula.data.numbers import number_parser, parse_cells
 from binocula.data.plausibility import implausible
@@ -24,8 +24,8 @@ def audit(cohort: Cohort, images: ImageStack, covariates: Sequence[str] = ()) ->
     unusable = dict(_unusable_images(cohort, images))
     problems = [*cohort.problems, *_image_notes(cohort, images), *unusable.values()]
     cohort = cohort.without_images(unusable)
+    check_no_leak(cohort, covariates)
     for name in covariates:
-        check_no_leak(cohort, name)
         cells, field = cohort.column(name), field_of(name)
         if holds_numbers(cells):
             values, causes = parse_cells(cells, number_parser(cells, measured=True))

@@ -1,7 +1,7 @@
 """A cohort: rows of images and labels, grouped into exams."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from binocula.data.fields import field_of, missing_column
+from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.data.origins import Origins
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
@@ -24,6 +25,7 @@ class Cohort:
         rows: patient, visit, view, image (as written), path, fault and exam, a row an image.
         values: the parsed labels of each row, NaN where missing.
         cells: each row's other facts as text, by field, for covariates and subgroups.
+        in_memory: the images that are no files, by what stands for them as `path`.
         headers: the user's name for each of those fields.
         doubts: the message for each field that several columns could be.
         origins: where each row and cell came from.
@@ -38,17 +40,18 @@ class Cohort:
     values: pd.DataFrame
     layout: Layout
     cells: pd.DataFrame
-    headers: Mapping[str, str]
-    doubts: Mapping[str, str]
     origins: Origins
-    fields: tuple[str, ...]
-    others: tuple[str, ...]
-    problems: tuple[Problem, ...]
-    sources: tuple[Path, ...]
-    ranges: Mapping[str, tuple[float, float]]
-    bit_depth: int | None
-    skip_invalid: bool
-    simulated: bool
+    in_memory: Mapping[str, ImageSource] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    fields: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    sources: tuple[Path, ...] = ()
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    bit_depth: int | None = None
+    skip_invalid: bool = False
+    simulated: bool = False
 
     def __repr__(self) -> str:
         counts = f"{self.rows['patient'].nunique()} patients, {self.has_image.sum()} images"
@@ -57,6 +60,13 @@ class Cohort:
     @property
     def has_image(self) -> NDArray[np.bool_]:
         return np.asarray(self.rows["path"] != "")
+
+    @property
+    def images(self) -> list[ImageSource | None]:
+        held = self.in_memory
+        return [
+            held.get(path) or EncodedImage(path) if path else None for path in self.rows["path"]
+        ]
 
     @property
     def files(self) -> list[Path | str]:

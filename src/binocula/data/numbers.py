@@ -142,6 +142,8 @@ def _cylinder(found: re.Match[str]) -> float:
     value = _power(found["cylinder"] or "0")
     if abs(value) > MAX_CYLINDER:
         raise ValueError(f"is a cylinder beyond {MAX_CYLINDER} D: is a decimal point missing?")
+    if abs(value) in (9.9, 9.99):
+        raise ValueError("looks like a code for a gap")
     if int(found["axis"] or 0) > 180:
         raise ValueError("has an axis beyond 180°")
     return value

@@ -13,7 +13,7 @@ class Source:
 
     label: str
     columns: dict[str, tuple[str, str]]
-    eye: str | None
+    eye: str | None = None
 
 
 @dataclass(frozen=True)

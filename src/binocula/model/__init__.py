@@ -1,1 +1,1 @@
-"""A trained model: predict, calibrate, explain, save and export."""
+"""The trained model: predict, embed, explain, save and export."""

@@ -41,9 +41,7 @@ def model_card(description: Description) -> str:
     names = ", ".join(
         description.layout.label(target.name) for target in description.layout.reported
     )
-    backbones = [
-        name for learner in description.learners for name in learner.architecture.backbones
-    ]
+    backbones = [ensemble.architecture.backbone for ensemble in description.ensembles]
     paragraphs = [
         "# Binocula model",
         f"**{SIMULATED}**" if description.provenance.simulated else "",

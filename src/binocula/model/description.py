@@ -2,18 +2,18 @@
 
 from importlib.metadata import version
 
+from binocula.calibration.calibration import Calibration
 from binocula.data.covariates import Covariate
-from binocula.data.images import PREPROCESSING
-from binocula.model.calibration import Calibration
-from binocula.model.guard import Guard
-from binocula.model.pictures import KnownPictures
+from binocula.data.images.preparation import PREPROCESSING
 from binocula.networks.network import Architecture
 from binocula.outcomes import HIGH_MYOPIA, Layout, Record
+from binocula.quality.familiarity import Familiarity
+from binocula.quality.known_pictures import KnownPictures
 
 FORMAT_VERSION = 2
 
 
-class Learner(Record):
+class Ensemble(Record):
     """`networks` of one architecture, whose outputs are averaged."""
 
     architecture: Architecture
@@ -48,12 +48,11 @@ class Description(Record):
     bit_depth: int | None = None  # of the 16-bit training files that declared none
     layout: Layout
     covariates: list[Covariate]
-    learners: list[Learner]
-    fused: bool
+    ensembles: list[Ensemble]
     calibration: Calibration
     thresholds: dict[str, float]
     unskilled: list[str] | None = None
-    guard: Guard
+    familiarity: Familiarity
     provenance: Provenance
     libraries: dict[str, str]
     pictures: KnownPictures = KnownPictures()

@@ -5,22 +5,21 @@ import logging
 import warnings
 from copy import deepcopy
 from importlib.util import find_spec
-from statistics import NormalDist
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from binocula.calibration.calibration import CalibrationInputs
+from binocula.calibration.summaries import Question, column_names, marginal_summaries
 from binocula.errors import BinoculaError
-from binocula.model.batches import learner_outputs
-from binocula.model.calibration import Readings
 from binocula.model.card import model_card
 from binocula.model.description import Description
-from binocula.model.forecast import Question, column_names, marginal_risks
-from binocula.model.quality import DIFFICULTY, measure
 from binocula.model.storage import Networks
+from binocula.networks.batches import learner_outputs
 from binocula.networks.network import as_input
 from binocula.outputs.claims import Output
+from binocula.quality.appearance import DIFFICULTY, measure
 
 _INPUTS = (
     "images: uint8 (exams, views, size, size, 3), RGB, not mirrored or normalised. mask: bool "
@@ -36,7 +35,7 @@ class _Graph(nn.Module):
 
     def __init__(self, description: Description, networks: Networks, level: float) -> None:
         super().__init__()
-        self.description, self.reach = description, NormalDist().inv_cdf((1 + level) / 2)
+        self.description, self.question = description, Question(level)
         self.groups = deepcopy(networks)
         self.registered = nn.ModuleList(map(nn.ModuleList, self.groups))
 
@@ -51,15 +50,10 @@ class _Graph(nn.Module):
             for v in (outputs, measure(inputs)[:, DIFFICULTY])
         ]
         known = slots[0][..., :0] if covariates is None else covariates
-        means, scales, _ = self.description.calibration.marginals(
-            Readings(slots[0], mask, known, slots[1]), layout
+        marginals = self.description.calibration.marginals(
+            CalibrationInputs(slots[0], mask, known, slots[1]), layout
         )
-        found = {
-            f"{name}_prob": risk for name, risk in marginal_risks(means, scales, layout).items()
-        }
-        for target, columns in zip(layout.targets, layout.columns.T.tolist(), strict=True):
-            for end, side in (("", 0), ("_low", -1), ("_high", 1)):
-                found[target.name + end] = (means + side * self.reach * scales)[:, columns]
+        found = marginal_summaries(marginals, layout, self.question)
         return tuple(found[name] for name in column_names(layout, either_eye=False))
 
 

@@ -11,10 +11,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from binocula.model.batches import Batch, by_slot
+from binocula.calibration.fusion import ALONE
 from binocula.model.description import Description
-from binocula.model.examination import Examination
-from binocula.model.fusion import ALONE
+from binocula.model.inference import BatchOutputs
+from binocula.networks.batches import Batch, by_slot
 from binocula.networks.network import Network
 
 _SHOWN = 448  # pixels
@@ -50,8 +50,8 @@ def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tens
     with torch.no_grad():
         maps = batch.maps.get(network) or network.maps(batch.images, batch.counts)
     with torch.enable_grad():
-        leaves = [stage.requires_grad_() for stages in maps for stage in stages]
-        outputs = (network.head(network.pool(maps)) @ mixing.T).sum(0)
+        leaves = [stage.requires_grad_() for stage in maps]
+        outputs = (network.head(network.backbone.pool(maps)) @ mixing.T).sum(0)
         gradients = [torch.autograd.grad(output, leaves, retain_graph=True) for output in outputs]
     parts = []
     for stage, slopes in zip(leaves, zip(*gradients, strict=True), strict=True):
@@ -95,7 +95,7 @@ def write_heat_maps(
     description: Description,
     networks: Sequence[Sequence[Network]],
     images: Sequence[str],
-    seen: Examination,
+    seen: BatchOutputs,
     rows: NDArray[np.int64],
 ) -> None:
     for slot, pictures in explain(description, networks, seen.batch) if seen.batch else ():

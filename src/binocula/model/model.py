@@ -10,16 +10,15 @@ from typing import Any
 import pandas as pd
 import torch
 
+from binocula.calibration.summaries import Question
 from binocula.data.cohort import Cohort
 from binocula.data.fields import field_of
-from binocula.data.reader import Sources, read_inputs
 from binocula.errors import BinoculaError, printable
 from binocula.files import PathLike, write_text
 from binocula.model.description import Description
 from binocula.model.export import export_onnx
-from binocula.model.forecast import Question
 from binocula.model.heatmaps import write_heat_maps
-from binocula.model.prediction import Survey, Watcher, prediction_table, survey
+from binocula.model.prediction import CohortOutputs, Watcher, prediction_table, run_networks
 from binocula.model.storage import MARKER, WEIGHTS, Networks, read_model, write_model
 from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
@@ -27,6 +26,7 @@ from binocula.outputs.claims import Output, claim, reading
 from binocula.outputs.kinds import EXPORT, HEAT_MAPS, MODEL
 from binocula.progress import say
 from binocula.ranks import from_leader
+from binocula.reading.reader import Sources, read_inputs
 from binocula.settings import split_names
 
 
@@ -93,9 +93,11 @@ class Model:
             for problem in cohort.problems:
                 say(str(problem))
 
-        def look(output: Output | None) -> Survey:
+        def look(output: Output | None) -> CohortOutputs:
             with self._heat_map_writer(cohort, output) as watcher:
-                return survey(description, self.networks, cohort, not accept_unfamiliar, watcher)
+                return run_networks(
+                    description, self.networks, cohort, not accept_unfamiliar, watcher
+                )
 
         with reading(*self.files, *cohort.files), claim(explain, HEAT_MAPS, overwrite) as output:
             # One process writes the folder of heat maps, so that it is whole.

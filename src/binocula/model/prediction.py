@@ -1,4 +1,4 @@
-"""Predictions for a cohort's rows, decoded and examined a few exams at a time."""
+"""Predictions for a cohort's rows, decoded and run a few exams at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,72 +8,72 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from binocula.data.cache import pixel_digest
+from binocula.calibration.calibration import CalibrationInputs
+from binocula.calibration.measurements import weigh_measurements
+from binocula.calibration.summaries import Question, column_names, summarise
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
-from binocula.data.images import Pixels, find_scale, prepare_many
+from binocula.data.images.cache import pixel_digest
+from binocula.data.images.preparation import Pixels, find_scale, prepare_many
 from binocula.data.problems import raise_stops
-from binocula.model.batches import batch_size
-from binocula.model.calibration import Readings
 from binocula.model.description import Description
-from binocula.model.examination import Examination, examine
-from binocula.model.forecast import Question, column_names, forecast
-from binocula.model.measurements import weigh_measurements
-from binocula.model.quality import DIFFICULTY, sketch
+from binocula.model.inference import BatchOutputs, run_batch
+from binocula.networks.batches import batch_size
 from binocula.networks.network import Network, as_input
 from binocula.outcomes import CUTOFF_COLUMN, EYES, HIGH_MYOPIA
 from binocula.progress import track
+from binocula.quality.appearance import Appearance, sketch
 from binocula.ranks import gather, share
 
 Slots = NDArray[np.int64]
-Watcher = Callable[[Examination, Slots], None]
+Watcher = Callable[[BatchOutputs, Slots], None]
 
 
 @dataclass(frozen=True)
-class Survey:
+class CohortOutputs:
     """A cohort after the networks: `slots` are its rows, and notes are by row."""
 
     cohort: Cohort
     slots: Slots
-    readings: Readings
-    measures: Tensor
-    sketches: Tensor
+    inputs: CalibrationInputs
+    appearance: Appearance
     refusals: dict[int, str]
     warnings: dict[int, list[str]]
     digests: list[str]
 
 
-def survey(
+def run_networks(
     description: Description,
     networks: Sequence[Sequence[Network]],
     cohort: Cohort,
-    guarded: bool = True,
+    refusing: bool = True,
     watcher: Watcher | None = None,
-) -> Survey:
+) -> CohortOutputs:
     """Nothing is cached, so prediction leaves no image behind. `watcher` sees each batch."""
     refusals: dict[int, str] = {}
     warnings: dict[int, list[str]] = defaultdict(list)
     cohort = _with_scale(description, cohort, refusals, warnings)
     cohort = _with_eyes(description, cohort, refusals, warnings)
-    slots, paths = cohort.exams(), cohort.rows["path"].to_numpy()
+    slots, sources = cohort.exams(), cohort.images
     covariates, ignored, invalid = encode_covariates(description.covariates, cohort, slots)
     raise_stops(invalid)
-    for row, (fault, path) in enumerate(zip(cohort.rows["fault"], paths, strict=True)):
-        if fault or not path:
+    for row, (fault, source) in enumerate(zip(cohort.rows["fault"], sources, strict=True)):
+        if fault or not source:
             refusals[row] = fault or "no image"
-    for row in np.setdiff1d(np.arange(len(paths)), slots).tolist():
+    for row in np.setdiff1d(np.arange(len(sources)), slots).tolist():
         refusals.setdefault(row, f"its view is not one of {', '.join(description.layout.views)}")
     wanted = np.where(np.isin(slots, list(refusals)), -1, slots)[share(range(len(slots)))]
     step = batch_size(description.size, networks[0][0].head.offset.device)
     blocks = np.array_split(wanted, range(step, len(wanted), step))
-    decoded = prepare_many(paths[wanted[wanted >= 0]].tolist(), description.size, cohort.bit_depth)
+    decoded = prepare_many(
+        [sources[row] for row in wanted[wanted >= 0]], description.size, cohort.bit_depth
+    )
     found = []
     digests: dict[int, str] = {}
     for rows in track(blocks, "Predicting", len(blocks)):
         images = {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
-        seen = examine(description, networks, len(rows), images, guarded)
+        seen = run_batch(description, networks, len(rows), images, refusing)
         digests |= {rows[s]: pixel_digest(p) for s, p in images.items() if not isinstance(p, str)}
         if watcher:
             watcher(seen, rows)
@@ -87,24 +87,25 @@ def survey(
     outputs, mask, measures, sketches = map(torch.cat, zip(*parts, strict=True))
     for row, note in ignored.items():
         warnings[row].append(note)
-    readings = Readings(outputs, mask, torch.from_numpy(covariates), measures[..., DIFFICULTY])
-    by_row = [digests.get(row, "") for row in range(len(paths))]
-    return Survey(cohort, slots, readings, measures, sketches, refusals, warnings, by_row)
+    appearance = Appearance(measures, sketches)
+    inputs = CalibrationInputs(outputs, mask, torch.from_numpy(covariates), appearance.difficulty)
+    by_row = [digests.get(row, "") for row in range(len(sources))]
+    return CohortOutputs(cohort, slots, inputs, appearance, refusals, warnings, by_row)
 
 
 def prediction_table(
-    description: Description, seen: Survey, question: Question, given: list[str]
+    description: Description, seen: CohortOutputs, question: Question, given: list[str]
 ) -> pd.DataFrame:
     """One row for each of the cohort's, in order."""
-    cohort, layout, mask = seen.cohort, description.layout, seen.readings.mask.numpy()
+    cohort, layout, mask = seen.cohort, description.layout, seen.inputs.mask.numpy()
     trusted = np.where(np.append(cohort.rows["fault"] == "", False)[seen.slots], seen.slots, -1)
     measured = torch.from_numpy(cohort.outcomes(trusted, given)) if given else None
-    measured, doubts = weigh_measurements(description.calibration, seen.readings, layout, measured)
+    measured, doubts = weigh_measurements(description.calibration, seen.inputs, layout, measured)
     warnings = defaultdict(list, seen.warnings)
     for slot, notes in doubts.items():
         row = int(seen.slots[slot])
         warnings[row] = [*notes, *warnings[row]]
-    columns = forecast(description.calibration, seen.readings, layout, question, measured)
+    columns = summarise(description.calibration, seen.inputs, layout, question, measured)
     values = pd.DataFrame(
         {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
     )
@@ -164,7 +165,7 @@ def _with_scale(
     refusals: dict[int, str],
     warnings: dict[int, list[str]],
 ) -> Cohort:
-    scale = find_scale(cohort.rows["path"].tolist(), cohort.bit_depth, description.bit_depth)
+    scale = find_scale(cohort.images, cohort.bit_depth, description.bit_depth)
     refusals |= scale.refusals
     warnings |= {row: [warning] for row, warning in scale.warnings.items()}
     return replace(cohort, bit_depth=scale.bit_depth)
@@ -181,7 +182,8 @@ def _with_eyes(
     unnamed = np.flatnonzero((rows["view"] == "") & (rows["fault"] == "") & cohort.has_image)
     if not description.layout.eyes or not len(unnamed):
         return cohort
-    decoded = prepare_many(rows["path"].iloc[unnamed].tolist(), description.size, cohort.bit_depth)
+    sources = cohort.images
+    decoded = prepare_many([sources[row] for row in unnamed], description.size, cohort.bit_depth)
     for row, pixels in zip(unnamed.tolist(), decoded, strict=True):
         if isinstance(pixels, str):
             refusals[row] = pixels
@@ -193,5 +195,5 @@ def _with_eyes(
 
 
 def _apparent_eye(description: Description, pixels: Pixels) -> str:
-    side = description.guard.sides(sketch(as_input(torch.tensor(pixels[None])))).item()
+    side = description.familiarity.sides(sketch(as_input(torch.tensor(pixels[None])))).item()
     return EYES[side < 0] if side else max(EYES, key=description.provenance.images.__getitem__)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from torch import nn
 
 from binocula.errors import BinoculaError
+from binocula.model import migrations
 from binocula.model.card import model_card
 from binocula.model.description import FORMAT_VERSION, Description
 from binocula.networks.network import Network
@@ -56,11 +57,14 @@ def read_model(folder: Path) -> tuple[Description, Networks, dict[str, str]]:
         raise BinoculaError(f"{folder / WEIGHTS} is missing or damaged. Restore it from a copy.")
     with torch.random.fork_rng(devices=[]):
         networks = [
-            [Network(learner.architecture, description.layout) for _ in range(learner.networks)]
-            for learner in description.learners
+            [Network(group.architecture, description.layout) for _ in range(group.networks)]
+            for group in description.ensembles
         ]
+    state = safetensors.torch.load(weights)
+    if description.format_version == 1:
+        state = migrations.weights_from_1(state)
     try:
-        _container(networks).eval().load_state_dict(safetensors.torch.load(weights))
+        _container(networks).eval().load_state_dict(state)
     except RuntimeError as error:
         raise BinoculaError(
             f"The weights in {folder} do not fit its networks as this timm builds them. It was "
@@ -83,6 +87,7 @@ def _read_description(folder: Path, data: bytes) -> tuple[Description, str]:
         # The formats keep the weights' digest in different places, so neither passes for the other.
         if contents["format_version"] == 1:
             digest = contents.pop("weights_sha256")
+            contents = migrations.description_from_1(contents)
         else:
             digests = contents.pop("sha256")
             digest = digests["weights"]

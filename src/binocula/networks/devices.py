@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from binocula.errors import BinoculaError
-from binocula.ranks import team
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -19,13 +18,17 @@ def choose_device(name: str | None = None) -> torch.device:
         present and (device.index or 0) < torch.accelerator.device_count()
     ):
         raise BinoculaError(f"This machine has no device {name}.")
-    if team().local is None or device.type == "cpu":
+    if not _under_torchrun() or device.type == "cpu":
         return device
     if name not in (None, "cuda"):
         raise BinoculaError("Under torchrun each rank has its own device: use cpu or cuda.")
     if device.type == "cuda":
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")  # ranks cannot exchange other devices' tensors
+
+
+def _under_torchrun() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 def memory_format(device: torch.device) -> torch.memory_format:

@@ -1,9 +1,9 @@
-"""Backbones and a linear head: from images to each target's mean or logit."""
+"""A backbone and a linear head: from images to each target's mean or logit."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from pathlib import Path
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from binocula.networks import devices
 from binocula.networks.adapters import add_adapters, route
-from binocula.networks.backbones import Backbone, build_backbone
+from binocula.networks.backbones import build_backbone
 from binocula.outcomes import Layout, Record
 
 Channels = Literal["rgb", "rg", "r"]
-Maps = list[list[Tensor]]
+Maps = list[Tensor]
 
 
 class Architecture(Record):
@@ -25,7 +25,7 @@ class Architecture(Record):
     `flip_average` averages its predictions for an eye and for that eye upside down.
     """
 
-    backbones: tuple[str, ...]
+    backbone: str
     size: int
     channels: Channels = "rgb"
     regions: bool = False
@@ -69,16 +69,15 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = a = architecture
         self.mirrored, self.flips = a.mirror and layout.eyes, a.flip_average and layout.eyes
-        self.backbones = nn.ModuleList(
-            build_backbone(name, a.size, len(a.channels), a.regions, pretrained, weights)
-            for name in a.backbones
+        self.backbone = build_backbone(
+            a.backbone, a.size, len(a.channels), a.regions, pretrained, weights
         )
         if a.adapters:
-            add_adapters(self.backbones, len(layout.views))
-        statistics = torch.tensor([[b.mean, b.std] for b in self.parts])[..., : len(a.channels)]
+            add_adapters(self.backbone, len(layout.views))
+        statistics = torch.tensor([self.backbone.mean, self.backbone.std])[:, : len(a.channels)]
         self.statistics: Tensor
         self.register_buffer("statistics", statistics[..., None, None])
-        self.widths = [width for backbone in self.parts for width in backbone.widths]
+        self.widths = self.backbone.widths
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
         self._arrange_weights()
 
@@ -94,49 +93,45 @@ class Network(nn.Module):
                 order = devices.memory_format(parameter.device)
                 parameter.data = parameter.data.clone(memory_format=order)
 
-    @property
-    def parts(self) -> list[Backbone]:
-        return cast(list[Backbone], list(self.backbones))
-
     def resized(self, images: Tensor) -> Tensor:
         """A network may work at a whole fraction of the prepared size."""
         factor = images.shape[-1] // self.architecture.size
         return images if factor == 1 else functional.avg_pool2d(images, factor)
 
     def maps(self, images: Tensor, counts: Sequence[int]) -> Maps:
-        """Each backbone's feature maps, mirrored if the image was."""
+        """The backbone's feature maps, mirrored if the image was."""
         images = self.resized(images)
         if self.mirrored:
             images = torch.cat([images[: counts[0]], images[counts[0] :].flip(3)])
         if self.architecture.adapters:
-            route(self.backbones, counts)
+            route(self.backbone, counts)
         images = images[:, : len(self.architecture.channels)]
         order = devices.memory_format(images.device)
-        return [
-            backbone(((images - mean) / std).contiguous(memory_format=order))
-            for backbone, (mean, std) in zip(self.parts, self.statistics, strict=True)
-        ]
-
-    def pool(self, maps: Sequence[Sequence[Tensor]]) -> Tensor:
-        return torch.cat([b.pool(m) for b, m in zip(self.parts, maps, strict=True)], dim=1)
+        mean, std = self.statistics
+        return self.backbone(((images - mean) / std).contiguous(memory_format=order))
 
     def features(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
         """`maps` are the images' feature maps, if they are at hand."""
-        features = self.pool(maps or self.maps(images, counts))
+        features = self.backbone.pool(maps or self.maps(images, counts))
         if self.flips and not self.training:
-            return (features + self.pool(self.maps(images.flip(2), counts))) / 2
+            return (features + self.backbone.pool(self.maps(images.flip(2), counts))) / 2
         return features
 
     def forward(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
         outputs: Tensor = self.head(self.features(images, counts, maps))
         return outputs
 
+    def with_head(self, head: Head) -> Self:
+        """A network that shares this one's backbone."""
+        network = copy(self)
+        network._modules = {**self._modules, "head": head.to(self.statistics.device)}
+        return network
+
     def thawed(self) -> Self:
         """A copy to fine-tune."""
         network = deepcopy(self).requires_grad_()
-        for backbone in network.parts:
-            for name in backbone.cut.frozen:
-                backbone.get_submodule(f"body.{name}").requires_grad_(False)
+        for name in network.backbone.cut.frozen:
+            network.backbone.get_submodule(f"body.{name}").requires_grad_(False)
         return network
 
     def train(self, mode: bool = True) -> Self:

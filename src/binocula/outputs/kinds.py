@@ -43,7 +43,9 @@ class _Predictions(Kind):
         )
 
 
-MODEL = Kind("model", "model.json", ('"preprocessing"', '"guard"', '"binocula"'), of_patients=False)
+MODEL = Kind(
+    "model", "model.json", ('"preprocessing"', '"thresholds"', '"binocula"'), of_patients=False
+)
 EXPORT = Kind("exported model", words=("# Binocula model", "images: uint8"), of_patients=False)
 PREDICTIONS = _Predictions("table of predictions")
 HEAT_MAPS = Kind("folder of heat maps", "heat-maps.txt", ("ROW_IMAGE_TARGET.png",))

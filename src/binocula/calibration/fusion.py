@@ -1,0 +1,162 @@
+"""Each view's prediction from its own image, the other views' and the covariates.
+
+A slot is one view of one exam. It is in one of three situations, each with its own weights: it
+has an image and so has another view, only it has an image, or only other views have.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.calibration.regression import Array, regress
+from binocula.outcomes import Layout, Record
+
+TOGETHER, ALONE, ABSENT = range(3)
+MIN_PAIRS = 20
+# The penalties tried, in rows: on a target's own outputs and covariates, and on other targets'.
+_PENALTIES = ((1.0, 1e9), (30.0, 1e9), (30.0, 30.0), (3.0, 100.0))
+
+
+def fusion_inputs(outputs: Tensor, mask: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
+    """Each slot's inputs (exams, views, width) and its situation (exams, views).
+
+    `outputs` is (exams, views, learners * targets), and `covariates` has NaN in its gaps.
+    """
+    present = mask.to(outputs.dtype)[..., None]
+    own = outputs * present
+    count = present.sum(1, keepdim=True) - present
+    others = (own.sum(1, keepdim=True) - own) / count.clamp(min=1)
+    known = torch.where(covariates.isnan(), 0.0, covariates.to(outputs.dtype))
+    view = torch.eye(mask.shape[1], dtype=outputs.dtype, device=mask.device) + 0 * present
+    situation = torch.where(mask, torch.where(count[..., 0] > 0, TOGETHER, ALONE), ABSENT)
+    return torch.cat([own, others, known, view], dim=2), situation
+
+
+def pooled(values: Tensor, mask: Tensor, layout: Layout) -> Tensor:
+    """(exams, views, targets) as (exams, outcomes); a patient's outcome averages the images."""
+    if all(target.per_view for target in layout.targets):
+        return values.flatten(1)
+    present = mask.to(values.dtype)[..., None]
+    average = (values * present).sum(1) / present.sum(1).clamp(min=1)
+    return torch.stack(
+        [
+            values[:, v, t] if layout.targets[t].per_view else average[:, t]
+            for v, t in layout.outcomes
+        ],
+        dim=1,
+    )
+
+
+def alone(mask: Tensor, view: int) -> Tensor:
+    """The mask of the same exams with only this view's image."""
+    return mask & (torch.arange(mask.shape[1]) == view)
+
+
+class Fusion(Record):
+    """`weights[situation][target]` multiplies a slot's inputs."""
+
+    weights: list[list[list[float]]]
+
+    def apply(self, inputs: Tensor, situation: Tensor) -> Tensor:
+        """(exams, views, targets)."""
+        return (inputs[:, :, None] * self.by_slot(situation).to(inputs.dtype)).sum(3)
+
+    def by_slot(self, situation: Tensor) -> Tensor:
+        return torch.tensor(self.weights, dtype=torch.float64)[situation]
+
+    @classmethod
+    def fit(
+        cls,
+        outputs: Tensor,
+        mask: Tensor,
+        covariates: Tensor,
+        labels: Array,
+        patients: NDArray[np.int64],
+        layout: Layout,
+        fused: bool,
+        fellow: bool,
+    ) -> tuple[Self, Tensor]:
+        """Fits on held-out `outputs` and `labels` (exams, views, targets).
+
+        Unless `fused`, an image's prediction stays the network's own, as in the papers. Unless
+        `fellow`, the other views do not enter it. Also returns each situation's predictions from
+        the other patients, (3, exams, views, targets).
+        """
+        inputs = fusion_inputs(outputs, mask, covariates)[0].numpy()
+        present, width = mask.numpy(), outputs.shape[2]
+        company = present.sum(1, keepdims=True) - present > 0
+        slot_patients = np.broadcast_to(patients[:, None], present.shape)
+        count, views = len(layout.targets), len(layout.views)
+        weights = np.zeros((3, count, inputs.shape[2]))
+        held_out = np.zeros((3, *labels.shape))
+        source = np.arange(inputs.shape[2]) // width if width else np.full(inputs.shape[2], 2)
+        mine = np.arange(inputs.shape[2]) % count
+        plans = [(ALONE, present, source != 1), (TOGETHER, present & company, source >= 0)]
+        for situation, slots, used in [*plans, (ABSENT, company, source != 0)]:
+            for t, target in enumerate(layout.targets):
+                y = labels[..., t][slots]
+                joined = fellow and width and _enough(y, slot_patients[slots], target.binary)
+                if situation != ALONE and not joined:
+                    weights[situation, t] = weights[ALONE, t]
+                    if situation == TOGETHER:
+                        held_out[TOGETHER, ..., t] = held_out[ALONE, ..., t]
+                        continue
+                    # The other views stand in for the missing one.
+                    weights[ABSENT, t, : 2 * width] = np.roll(weights[ALONE, t, : 2 * width], width)
+                elif not fused and situation != ABSENT:
+                    weights[situation, t, t:width:count] = count / width
+                else:
+                    foreign = ((source < 2) & (mine != t))[used]
+                    weights[situation, t, used], held_out[situation, ..., t][slots] = _fit_slots(
+                        inputs[slots][:, used],
+                        y,
+                        slot_patients[slots],
+                        foreign,
+                        target.binary,
+                        views,
+                        layout.eyes,
+                    )
+                    continue
+                held_out[situation, ..., t] = inputs @ weights[situation, t]
+        return cls(weights=weights.tolist()), torch.from_numpy(held_out)
+
+
+def _enough(labels: Array, patients: NDArray[np.int64], binary: bool) -> bool:
+    seen = ~np.isnan(labels)
+    return len(set(patients[seen])) >= MIN_PAIRS and (not binary or len(set(labels[seen])) > 1)
+
+
+def _fit_slots(
+    inputs: Array,
+    labels: Array,
+    patients: NDArray[np.int64],
+    foreign: NDArray[np.bool_],
+    binary: bool,
+    views: int,
+    shared_intercept: bool,
+) -> tuple[Array, Array]:
+    """Weights on the raw inputs, whose last columns mark the view, and held-out predictions."""
+    values, marks = inputs[:, :-views], inputs[:, -views:]
+    centre, spread = values.mean(0), values.std(0)
+    gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
+    level = 0.0 if binary else np.nanmean(labels)
+    design = np.c_[(values - centre) * gain, marks, np.ones(len(values))]
+    intercepts = [1e9 if shared_intercept else 1.0] * views + [0.01]
+    foreign = foreign[:-views]
+    fits = [
+        regress(
+            design,
+            labels - level,
+            patients,
+            np.r_[np.where(foreign, far, near), intercepts],
+            binary,
+        )
+        for near, far in _PENALTIES[: None if foreign.any() else 2]
+    ]
+    best = min(fits, key=lambda fit: fit.loss)
+    slopes = best.weights[: len(gain)] * gain
+    offsets = best.weights[len(gain) : -1] + best.weights[-1] + level - slopes @ centre
+    return np.r_[slopes, offsets], best.held_out + level

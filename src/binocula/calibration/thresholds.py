@@ -1,0 +1,39 @@
+"""The risk above which a binary target is called positive."""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.calibration.calibration import Calibration, CalibrationInputs
+from binocula.calibration.summaries import Question, marginal_summaries
+from binocula.outcomes import SE, Layout
+
+
+def choose_thresholds(
+    calibration: Calibration,
+    inputs: CalibrationInputs,
+    means: Tensor,
+    labels: Tensor,
+    layout: Layout,
+) -> dict[str, float]:
+    """The best Youden index on the calibration patients, whose held-out outputs are `means`."""
+    found = marginal_summaries(calibration.marginals(inputs, layout, means), layout, Question())
+    thresholds = {}
+    for name in (target.name for target in layout.reported if target.binary):
+        risks = found[f"{name}_prob"]
+        source = name if name in layout.names else SE
+        label = labels[:, layout.columns[:, layout.names.index(source)]]
+        seen = inputs.mask & label.isfinite()
+        positive = label == 1 if source == name else label <= (layout.cutoff or 0)
+        thresholds[name] = _youden(risks[seen].numpy(), positive[seen].numpy())
+    return thresholds
+
+
+def _youden(risks: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
+    from sklearn.metrics import roc_curve
+
+    if positive.all() or not positive.any():
+        return 0.5
+    false, true, cuts = roc_curve(positive, risks, drop_intermediate=False)
+    best = 1 + int(np.argmax((true - false)[1:]))
+    return float(cuts[best : best + 2].mean())  # midway to the next lower risk

@@ -1,0 +1,88 @@
+"""The one preprocessing step: any supported image to an upright square of 8-bit RGB."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
+from binocula.data.images.sources import EncodedImage, ImageSource, Picture, explaining_failure
+from binocula.errors import BinoculaError
+
+Pixels = NDArray[np.uint8]
+Found = TypeVar("Found")
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
+PREPROCESSING = (
+    "Turn upright by the EXIF orientation, convert to 8-bit RGB, and resize the whole frame to a "
+    "square with Pillow's antialiased bilinear filter, without cropping."
+)
+PREPROCESSING_VERSION = 2  # part of the cache's key
+_AT_ONCE = 64
+
+
+def prepare(
+    source: str | os.PathLike[str] | BinaryIO | ImageSource, size: int, bit_depth: int | None = None
+) -> Pixels:
+    """(size, size, 3) uint8. Raises BinoculaError with the reason if the file cannot be used.
+
+    `bit_depth` scales a 16-bit file that declares no smaller depth; None stands for 16.
+    """
+    check_bit_depth(bit_depth)
+    source = source if isinstance(source, ImageSource) else EncodedImage(source)
+    return _square(source.picture(size), size, bit_depth)
+
+
+def prepare_or_span(source: ImageSource, size: int) -> Pixels | Span:
+    """As `prepare`, but a picture that needs its cohort's depth gives its span."""
+    picture = source.picture(size)
+    return _span(picture) or _square(picture, size, None)
+
+
+def prepare_many(
+    sources: Sequence[ImageSource | None], size: int, bit_depth: int | None = None
+) -> Iterator[Pixels | str]:
+    return read_many(partial(prepare, size=size, bit_depth=bit_depth), sources)
+
+
+def find_scale(
+    sources: Sequence[ImageSource | None], named: int | None, trained: int | None
+) -> Scale:
+    """The one scale of these pictures. Of an 8-bit file, only the header is read."""
+
+    def span_of(source: ImageSource) -> Span | None:
+        return _span(source.picture(1)) if source.may_need_depth() else None
+
+    found = enumerate(read_many(span_of, sources))
+    return Scale.of({at: span for at, span in found if isinstance(span, Span)}, named, trained)
+
+
+def read_many(
+    read: Callable[[ImageSource], Found], sources: Sequence[ImageSource | None]
+) -> Iterator[Found | str]:
+    """Reads in threads; the reason stands in for a bad picture."""
+
+    def attempt(source: ImageSource | None) -> Found | str:
+        try:
+            return read(source) if source else "no image"
+        except BinoculaError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        for start in range(0, len(sources), _AT_ONCE):
+            yield from list(pool.map(attempt, sources[start : start + _AT_ONCE]))
+
+
+def _span(picture: Picture) -> Span | None:
+    return picture.span() if isinstance(picture, Samples) and picture.bits is None else None
+
+
+@explaining_failure()
+def _square(picture: Picture, size: int, bit_depth: int | None) -> Pixels:
+    image = picture.eight_bit(bit_depth) if isinstance(picture, Samples) else picture
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))

@@ -1,0 +1,1 @@
+"""Ways to turn training data into networks, and the recipes that list them."""

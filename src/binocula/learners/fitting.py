@@ -1,0 +1,84 @@
+"""From trained networks to a calibrated model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from binocula.calibration.calibration import CalibrationInputs
+from binocula.learners.learner import Task, Trained
+from binocula.learners.training import Training
+from binocula.learners.training_set import Indices
+from binocula.model.assembly import fitted_parts
+from binocula.model.description import Description, Ensemble, Provenance, library_versions
+from binocula.model.model import Model
+from binocula.quality.known_pictures import KnownPictures
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model's description and networks, and what calibration takes of every exam."""
+
+    description: Description
+    trained: Sequence[Trained]
+    inputs: CalibrationInputs
+
+    def model(self) -> Model:
+        return Model(self.description, [trained.networks for trained in self.trained])
+
+    def with_thresholds_of(self, tested: "Fitted") -> "Fitted":
+        """A report's sensitivity and specificity hold at the thresholds that were tested."""
+        kept = {"thresholds": tested.description.thresholds}
+        return replace(self, description=self.description.model_copy(update=kept))
+
+
+def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -> Fitted:
+    """Calibrates what the learners gave, on the task's learning exams that no network saw."""
+    data, learn, method = training.data, task.learn, task.method
+    trained = [group for result in results for group in result]
+    names = () if method.name == "mean" else training.settings.covariates
+    covariates, values = data.covariates(names, learn)
+    outputs = torch.cat([values[..., :0], *(group.outputs.double() for group in trained)], dim=2)
+    difficulty = training.appearance.difficulty * bool(trained)
+    inputs = CalibrationInputs(outputs, data.mask, values, difficulty)
+    stack = training.images.stack
+    description = Description(
+        size=training.recipe.size,
+        bit_depth=stack.bit_depth,
+        layout=data.layout,
+        covariates=covariates,
+        ensembles=[
+            Ensemble(architecture=group.networks[0].architecture, networks=len(group.networks))
+            for group in trained
+        ],
+        provenance=_provenance(training, learn),
+        libraries=library_versions(),
+        pictures=KnownPictures.of([stack.digests[row] for row in data.rows(learn)]),
+        **fitted_parts(
+            inputs[learn],
+            training.appearance[learn],
+            data.labels[learn],
+            data.patients[learn],
+            data.layout,
+            fused=not trained or training.recipe.fused,
+            fellow=not method.separate,
+        ),
+    )
+    return Fitted(description, trained, inputs)
+
+
+def _provenance(training: Training, learn: Indices) -> Provenance:
+    data, layout = training.data, training.data.layout
+    labels = data.labels_by_view(learn).flatten(0, 1).numpy()
+    ranges = zip(layout.targets, np.nanmin(labels, 0), np.nanmax(labels, 0), strict=True)
+    return Provenance(
+        recipe=training.recipe.name,
+        seed=training.settings.seed,
+        patients=len(set(data.patients[learn])),
+        images=dict(zip(layout.views, data.mask[learn].sum(0).tolist(), strict=True)),
+        simulated=data.cohort.simulated,
+        label_ranges={
+            target.name: (low, high) for target, low, high in ranges if not target.binary
+        },
+    )

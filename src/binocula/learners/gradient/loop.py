@@ -1,0 +1,177 @@
+"""The one loop of gradient steps."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from binocula.calibration.fusion import pooled
+from binocula.errors import BinoculaError
+from binocula.learners import precision
+from binocula.learners.gradient import replicas
+from binocula.learners.gradient.augmentation import augment
+from binocula.learners.gradient.epochs import OthersChoice
+from binocula.learners.gradient.schedule import Stage
+from binocula.learners.learner import Curve, Task
+from binocula.learners.training_set import Indices
+from binocula.networks.batches import Batch, ImageFunction
+from binocula.networks.devices import sent
+from binocula.networks.network import Network
+from binocula.progress import say, track
+from binocula.ranks import ranks
+
+_WEIGHT_DECAY = 0.05
+_HEAD_RATE = 0.4  # divided by the number of features, which all pull the same way
+
+
+@dataclass(frozen=True)
+class Run:
+    """One stage's data. With `valid`, the best epoch on those exams is kept.
+
+    `modern` adds augmentation and weight decay.
+    """
+
+    task: Task
+    train: Indices
+    valid: Indices | None
+    batch: int
+    seed: int
+    modern: bool = False
+
+    @cached_property
+    def samples(self) -> tuple[Indices, Tensor, Tensor]:
+        """The exam, mask and labels of each unit that is shuffled: an exam, or a single eye."""
+        data = self.task.data
+        mask, labels = data.mask[self.train], data.labels[self.train].float()
+        if not self.task.method.separate:
+            return self.train, mask, labels
+        exam, view = mask.nonzero().unbind(1)
+        own = torch.zeros(mask.shape[1], labels.shape[1], dtype=torch.bool)
+        own.scatter_(1, torch.from_numpy(data.layout.columns), True)
+        single = torch.eye(mask.shape[1], dtype=torch.bool)[view]
+        return self.train[exam.numpy()], single, labels[exam].where(own[view], torch.nan)
+
+    @property
+    def steps(self) -> int:
+        units = len(self.task.data.layout.views) if self.task.method.separate else 1
+        return math.ceil(len(self.samples[0]) / (replicas.whole_batch(self.batch) * units))
+
+
+def run_stage(
+    network: Network,
+    objective: nn.Module,
+    stage: Stage,
+    run: Run,
+    name: str,
+    choice: OthersChoice | None = None,
+) -> Curve:
+    """Trains `network` in place, from the last epoch that the checkpoint holds.
+
+    `choice` is shown every epoch's outputs for the validation exams.
+    """
+    task, device = run.task, run.task.images.device
+    objective.to(device)
+    optimiser = _optimiser(network, objective, stage, run.modern)
+    parts: list[Any] = [network, objective, optimiser, *([choice] if choice else [])]
+    curve, best = Curve(name, [], []), None
+    if saved := task.checkpoint.load(name):
+        say(f"Resuming the {name}: {len(saved['train'])} of {stage.epochs} epochs are finished.")
+        curve, best = Curve(name, saved["train"], saved["valid"]), saved["best"]
+        for part, state in zip(parts, saved["states"], strict=True):
+            part.load_state_dict(state)
+    replica, epochs = replicas.replicated(network), range(len(curve.train), stage.epochs)
+    for epoch in track(epochs, name.capitalize(), len(epochs)):
+        network.train()
+        total = torch.zeros((), device=device)
+        for done, loss in _losses(network, replica, objective, run, epoch):
+            for group in optimiser.param_groups:
+                group["lr"] = group["initial_lr"] * stage.factor(done)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            total += loss.detach()
+        network.eval()
+        replicas.average([total, *replicas.running_statistics(network)])
+        curve.train.append(_finite(total / run.steps, name, epoch))
+        if run.valid is not None:
+            loss = _validate(network, objective, task, run.valid, choice)
+            curve.valid.append(_finite(loss, name, epoch))
+            if curve.valid[-1] <= min(curve.valid):
+                best = deepcopy(network.state_dict())
+        states = [part.state_dict() for part in parts]
+        task.checkpoint.save(name, asdict(curve) | {"best": best, "states": states})
+    if best:
+        network.load_state_dict(best)
+    network.eval().zero_grad()
+    return curve
+
+
+@torch.no_grad()
+def _validate(
+    network: Network,
+    objective: nn.Module,
+    task: Task,
+    valid: Indices,
+    choice: OthersChoice | None,
+) -> Tensor:
+    data, device = task.data, task.images.device
+    by_view = task.images.map(network, valid)
+    outputs = pooled(by_view, data.mask[valid], data.layout).to(device)
+    labels = data.labels[valid].float().to(device)
+    if choice:
+        choice.consider(by_view, lambda chosen: objective(outputs[chosen], labels[chosen]))
+    loss: Tensor = objective(outputs, labels)
+    replicas.average([loss])
+    return loss
+
+
+def _losses(
+    network: Network, replica: ImageFunction, objective: nn.Module, run: Run, epoch: int
+) -> Iterator[tuple[float, Tensor]]:
+    """Each step's place in epochs, and its loss. Nothing here waits for the device."""
+    layout, device = run.task.data.layout, run.task.images.device
+    members, mask, labels = run.samples
+    autocast = precision.for_steps(network, device)
+    # An epoch's randomness depends on no earlier one, so a resumed run is the unbroken run.
+    shuffler = np.random.default_rng([run.seed, epoch])
+    torch.manual_seed(int(shuffler.integers(2**31)) + ranks().rank)
+    for step, whole in enumerate(np.array_split(shuffler.permutation(len(members)), run.steps)):
+        chosen, weight = replicas.own_part(whole)
+        batch = run.task.images.batch(members[chosen], mask[chosen])
+        if run.modern:
+            images = augment(network.resized(batch.images), flip=layout.eyes)
+            batch = Batch(images, batch.mask)
+        with autocast:
+            outputs = batch.run(replica)
+        outputs = pooled(outputs, sent(batch.mask, device), layout)
+        loss = objective(outputs, sent(labels[chosen], device))
+        yield epoch + (step + 0.5) / run.steps, weight * loss
+
+
+def _optimiser(
+    network: Network, objective: nn.Module, stage: Stage, modern: bool
+) -> torch.optim.Optimizer:
+    head_rate = _HEAD_RATE / sum(network.widths) if modern else stage.rate
+    groups: list[dict[str, Any]] = [
+        {"params": list(network.backbone.parameters())},
+        {"params": list(network.head.parameters()), "lr": head_rate},
+        {"params": list(objective.parameters()), "weight_decay": 0.0},
+    ]
+    for group in groups:
+        group["initial_lr"] = group.get("lr", stage.rate)
+    return torch.optim.AdamW(groups, stage.rate, weight_decay=_WEIGHT_DECAY * modern, fused=True)
+
+
+def _finite(loss: Tensor, stage: str, epoch: int) -> float:
+    if not math.isfinite(value := loss.item()):
+        raise BinoculaError(
+            f"The loss became {value} in epoch {epoch + 1} of the {stage}, so training stopped. "
+            "Look for extreme labels with `binocula check`, or try --recipe quick."
+        )
+    return value

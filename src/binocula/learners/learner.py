@@ -1,0 +1,94 @@
+"""The interface of a learner: from training data to networks with out-of-fold outputs."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from binocula.learners.checkpoint import Checkpoint
+from binocula.learners.exam_images import ExamImages
+from binocula.learners.features import FrozenFeatures
+from binocula.learners.methods import Method
+from binocula.learners.training_set import Indices, TrainingSet
+from binocula.networks.network import Architecture, Network
+from binocula.outcomes import Layout, Record
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The loss in each epoch of one stage."""
+
+    stage: str
+    train: list[float]
+    valid: list[float]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Networks of one architecture, whose outputs a model averages.
+
+    Attributes:
+        outputs: (all exams, views, targets); means and logits from networks that never saw the
+            exam's patient, else NaN. Calibration uses the learning exams that have them, and the
+            test exams must all have them.
+        correlation: that of the copula in the loss, if there was one.
+    """
+
+    networks: list[Network]
+    outputs: Tensor
+    curves: list[Curve] = field(default_factory=list)
+    correlation: list[list[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """Learn from the exams `learn`, and also predict `test`, without reading its labels.
+
+    `earlier` holds what the recipe's earlier learners gave.
+    """
+
+    data: TrainingSet
+    images: ExamImages
+    features: FrozenFeatures
+    checkpoint: Checkpoint
+    learn: Indices
+    test: Indices
+    seed: int
+    method: Method
+    earlier: Sequence[Trained] = ()
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def shared(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """Work that comes before the loss, done once for all methods of a split."""
+        if key not in self._shared:
+            self._shared[key] = work()
+        return self._shared[key]
+
+
+class Learner(Record):
+    """Its fields are its settings. A new learner needs only `train` and `describe`."""
+
+    uses_loss: ClassVar[bool] = False  # whether a study's methods and --epochs change it
+    pretrained: ClassVar[bool] = True  # whether --weights does
+    refits: ClassVar[bool] = False  # whether it is cheap enough to redo on everyone after a test
+
+    @abstractmethod
+    def train(self, task: Task) -> list[Trained]:
+        """Usually one group of networks; none if it has nothing to add."""
+
+    @abstractmethod
+    def describe(self, layout: Layout) -> str:
+        """What it does, for the methods paragraph of a report."""
+
+    def frozen(self) -> list[Architecture]:
+        """The features that it will ask for, so that worker processes can share them."""
+        return []
+
+    def validation(self, task: Task) -> Indices:
+        """The learning exams that it stops on instead of training on."""
+        return np.empty(0, np.int64)

@@ -1,0 +1,28 @@
+"""Where bfloat16 saves time in training. The head, the likelihood and prediction never use it."""
+
+import torch
+from torch import nn
+
+from binocula.networks.backbones import Plain
+from binocula.networks.network import Network
+
+
+def for_steps(network: Network, device: torch.device) -> torch.autocast:
+    """On a CPU, tiny networks and the gradients of depthwise convolutions lose by it."""
+    slow = any(
+        isinstance(module, Plain) or (isinstance(module, nn.Conv2d) and module.groups > 1)
+        for module in network.modules()
+    )
+    return _bfloat16(device, device.type != "cpu" or not slow)
+
+
+def for_features(network: Network, device: torch.device) -> torch.autocast:
+    return _bfloat16(device, network.backbone.cut.robust)
+
+
+def _bfloat16(device: torch.device, wanted: bool) -> torch.autocast:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)

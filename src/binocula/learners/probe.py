@@ -1,0 +1,46 @@
+"""Ridge regression on the features of a frozen, pretrained network."""
+
+from typing import ClassVar
+
+import torch
+
+from binocula.learners.learner import Learner, Task, Trained
+from binocula.learners.ridge.head import RidgeHead
+from binocula.learners.ridge.path import ROWS_AT_ONCE
+from binocula.learners.training_set import Indices
+from binocula.networks.network import Architecture
+from binocula.outcomes import Layout
+
+
+class Probe(Learner):
+    refits: ClassVar[bool] = True
+
+    architecture: Architecture
+
+    def train(self, task: Task) -> list[Trained]:
+        return [self.fitted(task, task.learn)]
+
+    def fitted(self, task: Task, exams: Indices) -> Trained:
+        """Learns from `exams`, whose outputs each leave their own patient out."""
+        return task.shared((self, exams.tobytes()), lambda: self._fit(task, exams))
+
+    def _fit(self, task: Task, exams: Indices) -> Trained:
+        data, features = task.data, task.features.of(self.architecture)
+        network = task.features.network(self.architecture)
+        mask, labels = torch.zeros_like(data.mask), torch.full_like(data.labels, torch.nan)
+        mask[exams], labels[exams] = data.mask[exams], data.labels[exams]
+        ridge = RidgeHead(features, mask, labels, data.patients, network.widths, data.layout)
+        head, held_out = ridge.fit()
+        outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
+        outputs = held_out.where(mask[..., None], outputs.view_as(held_out))
+        return Trained([network.with_head(head)], outputs * data.mask[..., None])
+
+    def frozen(self) -> list[Architecture]:
+        return [self.architecture]
+
+    def describe(self, layout: Layout) -> str:
+        return (
+            "Ridge regression was fitted to frozen, pretrained features of "
+            f"{self.architecture.backbone}{', with left eyes mirrored' * layout.eyes}. Its penalty "
+            "was chosen by leaving out one learning patient at a time."
+        )

@@ -1,0 +1,99 @@
+"""The recipes: each is a list of learners."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from binocula.learners.fine_tuning import FineTuning
+from binocula.learners.gradient.schedule import Stage
+from binocula.learners.learner import Learner
+from binocula.learners.papers import PapersStages
+from binocula.learners.probe import Probe
+from binocula.networks.network import Architecture
+from binocula.outcomes import DEFAULT_CUTOFF, Layout
+from binocula.settings import Settings
+
+PAPERS_CUTOFF = -8.0
+_SIZE = 224
+_RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
+    ("mobilenet", "resnet", "efficientnet", "densenet"), 1e-3
+)
+_HALVED_ABOVE = 160  # larger images are fine-tuned at half their size
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Calibration stacks the learners' outputs. `fused` lets an eye use its fellow's."""
+
+    name: str
+    size: int
+    learners: tuple[Learner, ...]
+    fused: bool = True
+    cutoff: float = DEFAULT_CUTOFF
+
+    @property
+    def uses_loss(self) -> bool:
+        return any(learner.uses_loss for learner in self.learners)
+
+    def details(self, layout: Layout) -> dict[str, Any]:
+        """As a study records it, so that its report can say what ran once recipes have changed."""
+        learners = [
+            {"kind": type(learner).__name__, "text": learner.describe(layout)}
+            | learner.model_dump(mode="json")
+            for learner in self.learners
+        ]
+        return vars(self) | {"learners": learners}
+
+
+def resolve(settings: Settings, layout: Layout, learners: Sequence[Learner] = ()) -> Recipe:
+    """The named recipe under the user's settings, or one of the user's own `learners`."""
+    if learners:
+        recipe = Recipe("custom", settings.size or _SIZE, tuple(learners))
+    elif settings.recipe in ("cecnn", "oucopula"):
+        recipe = _published(settings, layout)
+    else:
+        recipe = _pretrained(settings)
+    return recipe if settings.cutoff is None else replace(recipe, cutoff=settings.cutoff)
+
+
+def _pretrained(settings: Settings) -> Recipe:
+    name, size, chosen = settings.recipe, settings.size or _SIZE, settings.backbone
+    frozen = Architecture(
+        backbone=chosen or ("convnext-atto" if name == "quick" else "dinov2-base"),
+        size=size,
+        regions=True,
+        mirror=True,
+        flip_average=name == "best",
+    )
+    if name == "quick":
+        return Recipe(name, size, (Probe(architecture=frozen),))
+    backbone = chosen or "mobilenet-small"
+    tuned_size = size // 2 if size > _HALVED_ABOVE else size
+    tuned = frozen.model_copy(update={"backbone": backbone, "size": tuned_size})
+    rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
+    epochs, folds = (10, 5) if name == "best" else (4, 3)
+    stage = Stage(settings.epochs or epochs, rate)
+    tuning = FineTuning(architecture=tuned, stage=stage, folds=folds)
+    return Recipe(name, size, (Probe(architecture=frozen), tuning))
+
+
+def _published(settings: Settings, layout: Layout) -> Recipe:
+    name, backbone = settings.recipe, settings.backbone or "resnet-small"
+    size = settings.size or (9 if backbone == "simulation" else _SIZE)
+    architecture = Architecture(
+        backbone=backbone,
+        size=size,
+        channels="r" if backbone == "simulation" else "rg" if name == "cecnn" else "rgb",
+        adapters=name == "oucopula" and len(layout.views) > 1,
+    )
+    if backbone != "simulation":
+        warm_up, main, batch = Stage(120, 1e-2, 25), Stage(60, 1e-3, 20), 16
+    elif any(target.binary for target in layout.targets):
+        warm_up, main, batch = Stage(150, 1e-4, 150), Stage(30, 1e-4, 25, 0.1), 64
+    else:
+        warm_up, main, batch = Stage(100, 1e-2, 25), Stage(100, 1e-2, 25), 64
+    if settings.epochs:
+        factor = settings.epochs / warm_up.epochs
+        warm_up, main = warm_up.scaled(factor), main.scaled(factor)
+    stages = PapersStages(architecture=architecture, warm_up=warm_up, main=main, batch=batch)
+    return Recipe(name, size, (stages,), bool(settings.covariates), PAPERS_CUTOFF)

@@ -1,0 +1,36 @@
+"""The parts of a description that are fitted to patients whom the networks never saw."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from binocula.calibration.calibration import CalibrationInputs, calibrate
+from binocula.calibration.skill import unskilled_targets
+from binocula.calibration.thresholds import choose_thresholds
+from binocula.outcomes import Layout
+from binocula.quality.appearance import Appearance
+from binocula.quality.familiarity import Familiarity
+
+
+def fitted_parts(
+    inputs: CalibrationInputs,
+    appearance: Appearance,
+    labels: Tensor,
+    patients: NDArray[np.int64],
+    layout: Layout,
+    fused: bool = True,
+    fellow: bool = True,
+) -> dict[str, Any]:
+    """By field of `Description`. An exam whose outputs are NaN counts only for its appearance."""
+    familiarity = Familiarity.fit(appearance, inputs.mask, layout.eyes)
+    held_out = inputs.outputs.isfinite().all(dim=(1, 2))
+    inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
+    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow)
+    return {
+        "calibration": calibration,
+        "thresholds": choose_thresholds(calibration, inputs, means, labels, layout),
+        "unskilled": unskilled_targets(means, labels, patients, layout),
+        "familiarity": familiarity,
+    }

@@ -1,0 +1,1 @@
+"""What can be told of an image before any prediction: unfamiliar, repeated, which eye."""

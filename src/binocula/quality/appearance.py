@@ -1,0 +1,71 @@
+"""A few numbers for what a prepared image looks like, whatever it shows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+MEASURES = ("brightness", "contrast", "colour", "blue", "sharpness", "grain")
+DIFFICULTY = [MEASURES.index("contrast"), MEASURES.index("sharpness")]
+SKETCH = 16
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """What `measure` and `sketch` give for some images, under any leading dimensions."""
+
+    measures: Tensor
+    sketches: Tensor
+
+    def __getitem__(self, chosen: Tensor | NDArray[np.int64]) -> Self:
+        return type(self)(self.measures[chosen], self.sketches[chosen])
+
+    @property
+    def difficulty(self) -> Tensor:
+        return self.measures[..., DIFFICULTY]
+
+
+def measure(images: Tensor) -> Tensor:
+    """(n, len(MEASURES)) for images (n, 3, size, size) in [0, 1]."""
+    grey = luminance(images)
+    level = grey.mean((1, 2, 3))
+    contrast = _size(grey - level[:, None, None, None])
+    tones = images.mean((2, 3))
+    colour = (images[:, 0] - images[:, 1]).abs() + (images[:, 1] - images[:, 2]).abs()
+    fine, coarse = _detail(grey), _detail(functional.avg_pool2d(grey, 3))
+    values = [
+        level,
+        (contrast + 1e-3).log(),
+        colour.mean((1, 2)) / (level + 0.01),
+        tones[:, 2] / (tones.sum(1) + 1e-3),
+        ((fine + 1e-4) / (coarse + 1e-3)).log(),
+        ((fine + 1e-4) / (contrast + 1e-3)).log(),
+    ]
+    return torch.stack(values, dim=1)
+
+
+def sketch(images: Tensor) -> Tensor:
+    """(n, 2, SKETCH, SKETCH): the outline of the lit field, and where it has detail."""
+    grey = functional.interpolate(luminance(images), 56, mode="area")
+    grey = grey / (grey.mean((1, 2, 3), keepdim=True) + 1e-3)
+    lit = (4 * grey).clamp(max=1)
+    inside = -functional.max_pool2d(-lit, 5, 1, 2)
+    detail = (grey - functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
+    return functional.interpolate(torch.cat([lit, detail * inside**4], dim=1), SKETCH, mode="area")
+
+
+def luminance(images: Tensor) -> Tensor:
+    return (images[:, :1] + images[:, 1:2]) / 2  # an Optos image has no blue
+
+
+def _detail(grey: Tensor) -> Tensor:
+    around = grey[..., :-2, 1:-1] + grey[..., 2:, 1:-1] + grey[..., 1:-1, :-2] + grey[..., 1:-1, 2:]
+    return _size(grey[..., 1:-1, 1:-1] - around / 4)
+
+
+def _size(values: Tensor) -> Tensor:
+    return values.square().mean((1, 2, 3)).sqrt()

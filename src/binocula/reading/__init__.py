@@ -1,0 +1,1 @@
+"""From a clinic's sheets, frames and folders to a cohort."""

@@ -1,0 +1,119 @@
+"""Dates as people write them.
+
+A text gives every day that it may mean, as ISO text: `3/4/2021` gives two. A month or a year gives
+the start of such a text, as `2021-03`.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+
+from dateutil import parser
+
+Days = frozenset[str]
+
+_TIME_OF_DAY = re.compile(r"(?<=\d)(?:T|,? )\d{1,2}:\d\d.*")
+_YEAR = r"(?:19|20)\d\d"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NUMERIC = re.compile(r"(\d{1,4})[-/._ 年] ?(\d{1,2})[-/._ 月] ?(\d{1,4})[.日]?")
+_IN_NAME = re.compile(
+    rf"(?<!\d)(?:{_YEAR}([-_.]?)\d\d\1\d\d|\d\d?([-.])\d\d?\2{_YEAR}|\d\d?-?{_MONTH}-?(?:\d\d){{1,2}})"
+    r"(?!\d)",
+    re.IGNORECASE,
+)
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
+
+VISIT_NAME = re.compile(
+    r"(?<![a-z\d])(baseline|follow[ _-]?up[ _-]?\d*|基线|随访\d*"
+    r"|(visit|wave|round|year|month|week|fu|v)[ _-]?\d{1,2}|\d{1,2}[ _-]?(year|month|week)s?)"
+    r"(?![a-z\d])",
+    re.IGNORECASE,
+)
+
+
+def visit_in_title(title: str) -> str:
+    """The part of a file's or worksheet's name that says when: `Baseline`, `Year 2` or `2024`."""
+    found = VISIT_NAME.search(title) or re.search(rf"(?<!\d){_YEAR}(?!\d)", title)
+    return find_date(title)[1] or (found[0] if found else "")
+
+
+def without_time(text: str) -> str:
+    return _TIME_OF_DAY.sub("", text)
+
+
+def column_days(cells: Iterable[str]) -> dict[str, Days]:
+    """Each distinct cell's days, under the orders of day, month and year that fit all cells."""
+    readings = {cell: _readings(cell) for cell in set(cells)}
+    orders = {"dmy", "mdy", "ymd"}
+    for found in readings.values():
+        if found and "" not in found:
+            orders &= found.keys()
+    if len(orders) > 1:
+        orders.discard("ymd")  # with a short year it is rare, so it needs a cell that proves it
+    return {
+        cell: frozenset(day for order, day in found.items() if order in orders or not orders)
+        or frozenset(found.values())
+        for cell, found in readings.items()
+    }
+
+
+def days_of(text: str) -> Days:
+    return column_days([text])[text]
+
+
+def find_date(name: str) -> tuple[Days, str]:
+    """The date in a file's or folder's name, and its text there."""
+    for found in _IN_NAME.finditer(name):
+        if days := days_of(found[0]):
+            return days, found[0]
+    return frozenset(), ""
+
+
+def may_coincide(first: Collection[str], second: Collection[str]) -> bool:
+    return any(a.startswith(b) or b.startswith(a) for a in first for b in second)
+
+
+def is_whole_date(days: Days) -> bool:
+    return any(len(day) == len("2021-03-04") for day in days)
+
+
+@lru_cache(2**16)
+def _readings(text: str) -> dict[str, str]:
+    """The day under each order that is possible; under "" if the text leaves no choice."""
+    text = without_time(unicodedata.normalize("NFKC", text)).strip()
+    if re.fullmatch(
+        r"[34]\d{4}([.,]\d+)?", text
+    ):  # a spreadsheet's count of days, from 1982 to 2036
+        return {"": (_SPREADSHEET_EPOCH + timedelta(int(text[:5]))).isoformat()}
+    if re.fullmatch(r"\d{8}", text):
+        whole = _numeric(text[:4], text[4:6], text[6:])
+        return whole or _numeric(text[:2], text[2:4], text[4:])
+    if found := _NUMERIC.fullmatch(text):
+        return _numeric(*found.groups())
+    if re.fullmatch(rf"{_YEAR}[-/]\d\d?|\d\d?/{_YEAR}", text) or re.search(f"(?i){_MONTH}", text):
+        with suppress(ValueError, OverflowError):
+            # What the text leaves out comes from the default, and so differs between the two.
+            a, b = (
+                parser.parse(text, default=default, dayfirst=True).date().isoformat()
+                for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+            )
+            if known := next((a[:end] for end in (10, 7) if a[:end] == b[:end]), ""):
+                return {"": known}
+    year = re.search(rf"(?<![\dA-Za-z]){_YEAR}(?!\d)", text)
+    return {"": year[0]} if year else {}
+
+
+def _numeric(a: str, b: str, c: str) -> dict[str, str]:
+    orders = {"": (a, b, c)} if len(a) > 2 else {"dmy": (c, b, a), "mdy": (c, a, b)}
+    if len(a) == len(c) == 2:
+        orders["ymd"] = (a, b, c)
+    found = {}
+    for order, (year, month, day) in orders.items():
+        with suppress(ValueError):
+            full = datetime.strptime(year, "%y" if len(year) == 2 else "%Y").year
+            if 1900 <= full < 2100:
+                found[order] = date(full, int(month), int(day)).isoformat()
+    return found

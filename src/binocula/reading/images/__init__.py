@@ -1,0 +1,1 @@
+"""Finding image files, and whose eye each shows."""

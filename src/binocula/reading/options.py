@@ -1,0 +1,71 @@
+"""The options of reading, which every command shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from binocula.data.eyes import parse_eye
+from binocula.data.fields import field_of
+from binocula.data.images.depth import check_bit_depth
+from binocula.errors import BinoculaError, nearest
+from binocula.files import PathLike
+from binocula.reading.images.file_names import Pattern
+
+
+@dataclass(frozen=True)
+class ReadingOptions:
+    """`read_cohort` says what each one means."""
+
+    images: PathLike | None = None
+    pattern: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    eye_codes: str | Mapping[Any, str] = ""
+    fill_down: bool = False
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    encoding: str | None = None
+    bit_depth: int | None = None
+    skip_invalid: bool = False
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        known = [option.name for option in fields(cls)]
+        for name in options.keys() - known:
+            raise BinoculaError(f"Unknown option {name!r}. The nearest: {nearest(name, known)}.")
+        check_bit_depth(options.get("bit_depth"))
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
+    @cached_property
+    def folder(self) -> Path | None:
+        if self.images and not Path(self.images).is_dir():
+            raise BinoculaError(f"{self.images} is not a folder.")
+        return Path(self.images).absolute() if self.images else None
+
+    @cached_property
+    def eyes_by_code(self) -> dict[str, str]:
+        given = self.eye_codes
+        pairs = (
+            [piece.partition("=")[::2] for piece in given.split(",") if piece]
+            if isinstance(given, str)
+            else list(given.items())
+        )
+        eyes = {str(code).strip().casefold(): parse_eye(eye) or "" for code, eye in pairs}
+        if len(eyes) < len(pairs) or not all([*eyes, *eyes.values()]):
+            raise BinoculaError("Write --eye-codes with each code once, as in 1=OD,2=OS.")
+        return eyes
+
+    @cached_property
+    def naming(self) -> Pattern | None:
+        return Pattern(self.pattern, self.eyes_by_code) if self.pattern else None
+
+    @cached_property
+    def chosen_fields(self) -> set[str]:
+        return set(map(field_of, self.columns))
+
+    @cached_property
+    def ranges_by_field(self) -> dict[str, tuple[float, float]]:
+        for name, (low, high) in self.ranges.items():
+            if not low <= high:
+                raise BinoculaError(f"--range {name}: write the lower end first, as in 0..120.")
+        return {field_of(name): (low, high) for name, (low, high) in self.ranges.items()}

@@ -1,0 +1,1 @@
+"""Tables, figures and text, as one HTML file."""

@@ -1,1 +1,0 @@
-"""Cross-validation, validation, metrics and the report."""

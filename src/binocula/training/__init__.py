@@ -1,1 +1,0 @@
-"""The one training path: warm-up, copula estimation, copula training."""

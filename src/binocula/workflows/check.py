@@ -1,0 +1,170 @@
+"""`binocula check`: what is usable in a cohort, what is not, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from PIL import Image
+
+from binocula.data.checks import audit
+from binocula.data.cohort import Cohort
+from binocula.data.fields import IDENTIFYING, POSSIBLE_NAMES, REFRACTION, field_of, key_of
+from binocula.data.images.cache import ImageStack, cache_folder, load_images
+from binocula.data.problems import Problem
+from binocula.data_uris import inline
+from binocula.errors import printable
+from binocula.files import PathLike, write_csv, write_text
+from binocula.outcomes import Target
+from binocula.outputs.claims import claim, reading
+from binocula.outputs.kinds import CHECK
+from binocula.ranks import ranks
+from binocula.report.pages import render
+from binocula.report.plotting import COLOURS, Plot, panels
+from binocula.settings import Settings
+
+PAGE = CHECK.marker
+_THUMBNAILS = 48
+_LISTED_NOTES = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Checkup:
+    columns: list[str]
+    counts: list[str]
+    problems: list[Problem]
+
+    @property
+    def ok(self) -> bool:
+        """False where training would stop."""
+        return not any(problem.stops for problem in self.problems)
+
+    def __repr__(self) -> str:
+        stops = [str(problem) for problem in self.problems if problem.stops]
+        notes: dict[str, list[str]] = {}
+        for problem in self.problems:
+            if not problem.stops:
+                notes.setdefault(problem.kind, []).append(str(problem))
+        sections = {"Columns": self.columns, "Found": self.counts}
+        for kind, found in notes.items():
+            shown = found if kind == "invalid label" else found[:_LISTED_NOTES]
+            more = [f"and {len(found) - len(shown)} more; the page from --out lists them all"]
+            sections[f"Note: {kind} ({len(found)})"] = shown + more * (len(found) > len(shown))
+        sections[f"Problems that stop training ({len(stops)})" if stops else "Ready to train."] = (
+            stops
+        )
+        return printable(
+            "\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
+        )
+
+
+def check(
+    cohort: Cohort, *, out: PathLike | None = None, size: int = 224, overwrite: bool = False
+) -> Checkup:
+    """Makes training's checks, and caches the images for it. Read the cohort with `strict=False`.
+
+    `out` gets the cleaned plain sheet, and a page of the labels and of the images at `size`.
+    """
+    Settings.of(size=size)
+    with reading(*cohort.files), claim(out, CHECK, overwrite) as output:
+        images = load_images(cohort.images, size, cohort.bit_depth)
+        cohort = audit(cohort, images)
+        checkup = Checkup(
+            list(_columns(cohort)), list(_counts(cohort, images)), list(cohort.problems)
+        )
+        if output and ranks().leads:
+            with output.writing() as draft:
+                write_csv(_plain_sheet(cohort), draft / "cleaned.csv")
+                write_text(draft / PAGE, _page(cohort, images, checkup))
+    return checkup
+
+
+def _columns(cohort: Cohort) -> Iterator[str]:
+    for source in cohort.origins.sources:
+        taken = [
+            f"{field.strip()} = {header!r} (column {letter})"
+            for field, (letter, header) in source.columns.items()
+            if field in (*IDENTIFYING, *cohort.fields)
+        ]
+        yield f"{source.label}{f' ({source.eye})' if source.eye else ''}: {', '.join(taken)}"
+
+
+def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
+    rows, readable = cohort.rows, sum(map(bool, images.digests))
+    views = ", ".join(
+        f"{count} {view}" for view, count in sorted(rows["view"].value_counts().items()) if view
+    )
+    unit = "eyes" if cohort.layout.eyes else "rows"
+    patients = len(set(rows["patient"]) - {""})
+    yield (
+        f"{patients} patients, {len(rows)} {unit}"
+        f"{f' ({views})' if views else ''}, {readable} images"
+    )
+    if images.bit_depth:
+        yield f"16-bit files are read as {images.bit_depth}-bit; --bit-depth sets this"
+    for target in cohort.layout.reported:
+        values = pd.Series(cohort.label(target.name)).dropna()
+        summary = f"{values.min():g} to {values.max():g} {target.unit}".strip()
+        summary = f"binary, {values.sum():.0f} positive" if target.binary else summary
+        summary = summary if len(values) else "none usable"
+        level = "" if target.per_view else ", one value a patient"
+        yield (
+            f"{target.name}: {len(values)} labels, {len(rows) - len(values)} "
+            f"missing; {summary}{level}"
+        )
+    yield (
+        f"{images.decoded} images decoded now, {readable - images.decoded} from the "
+        f"cache in {cache_folder()}"
+    )
+
+
+def _plain_sheet(cohort: Cohort) -> pd.DataFrame:
+    """Paths are absolute, so that the sheet works from wherever it is written."""
+    rows, view = cohort.rows, cohort.layout.view_column
+    columns: dict[str, pd.Series] = {
+        "patient": rows["patient"],
+        **({str(view): rows["view"]} if view else {}),
+        "image": rows["path"],
+    }
+    if rows["visit"].any():
+        columns["visit"] = rows["visit"]
+    columns |= dict(cohort.values.items())
+    taken = {*IDENTIFYING, *REFRACTION, *map(field_of, cohort.values)}
+    for field in cohort.others:
+        header = cohort.headers[field]
+        name = header if key_of(header) == field.strip() else field.strip()
+        # A column that lost its field to another must not win it in the cleaned sheet.
+        rival = field_of(name) in taken or POSSIBLE_NAMES.get(key_of(name)) in IDENTIFYING
+        columns[f"other {name}" if rival else name] = cohort.cells[field]
+    return pd.DataFrame(columns)
+
+
+def _page(cohort: Cohort, images: ImageStack, checkup: Checkup) -> str:
+    def histogram(axes: Axes, target: Target) -> None:
+        values = pd.Series(cohort.label(target.name)).dropna()
+        if target.binary:
+            axes.bar(["no", "yes"], [(values == 0).sum(), (values == 1).sum()], color=COLOURS[0])
+        else:
+            axes.hist(values, 30, color=COLOURS[0])
+        axes.set(title=cohort.layout.label(target.name), xlabel=target.unit, ylabel="Rows")
+
+    targets, readable = cohort.layout.reported, np.flatnonzero(list(map(bool, images.digests)))
+    shown = readable[
+        np.linspace(0, len(readable), min(len(readable), _THUMBNAILS), False, dtype=int)
+    ]
+    thumbnails = [
+        (inline(Image.fromarray(pixels)), f"{row.patient} {row.view}")
+        for pixels, row in zip(images[shown], cohort.rows.iloc[shown].itertuples(), strict=True)
+    ]
+    plots = (
+        [Plot("labels", "Labels", "", panels(targets, histogram, (3.4, 2.4)))] if targets else []
+    )
+    return render(
+        PAGE,
+        title="Data check",
+        checkup=checkup,
+        plots=plots,
+        thumbnails=thumbnails,
+        size=images.size,
+    )

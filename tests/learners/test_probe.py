@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import torch
+
+from binocula.calibration.regression import regress
+from binocula.learners.ridge import path as ridge
+from binocula.learners.ridge.head import Probe
+from binocula.outcomes import Layout, Target
+
+
+def test_left_out_predictions_equal_refitting_without_the_patient(monkeypatch):
+    from sklearn.linear_model import Ridge
+
+    monkeypatch.setattr(ridge, "ROWS_AT_ONCE", 16)
+    design, labels = torch.randn(40, 8), torch.randn(40, 1)
+    labels[[3, 10]] = torch.nan
+    patient = (torch.arange(40) // 2).clamp(max=12)
+    held_out = ridge.ridge_path(design.__getitem__, labels, patient)[1][5]
+    for left_out in patient.unique():
+        own, kept = patient == left_out, (patient != left_out) & labels[:, 0].isfinite()
+        refitted = Ridge(ridge.PENALTIES[5], fit_intercept=False).fit(design[kept], labels[kept, 0])
+        np.testing.assert_allclose(held_out[own, 0], refitted.predict(design[own]), atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [10, 400])
+def test_the_head_finds_a_signal_and_no_signal_in_noise(width):
+    layout = Layout(
+        targets=(Target(name="signal"), Target(name="noise")), views=("OD", "OS"), view_column="eye"
+    )
+    signal = torch.randn(200, 2, 1)
+    features = 5 + signal * torch.randn(width) + torch.randn(200, 2, width)
+    labels = torch.cat([20 + 3 * signal, torch.randn(200, 2, 1)], dim=2).double()
+    mask = torch.ones(100, 2, dtype=torch.bool)
+    head, held_out = Probe(
+        features[:100], mask, labels[:100].flatten(1), np.arange(100), [width], layout
+    ).fit()
+    for predicted, truth in [
+        (held_out.flatten(0, 1), labels[:100]),
+        (head(features[100:].flatten(0, 1)), labels[100:]),
+    ]:
+        errors = (predicted - truth.flatten(0, 1)).square().mean(0)
+        assert errors[0] < 2
+        assert errors[1] > 0.75
+
+
+def test_a_fold_with_one_class_still_gives_finite_outputs():
+    layout = Layout(
+        targets=(Target(name="rare", binary=True),), views=("OD", "OS"), view_column="eye"
+    )
+    mask, labels = torch.ones(20, 2, dtype=torch.bool), torch.zeros(20, 2).double()
+    held_out = Probe(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit()[1]
+    assert (held_out < -2).all()
+
+
+def test_logistic_regression_matches_scikit_learn():
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(200, 3))
+    labels = 1.0 * (inputs[:, 0] + rng.logistic(size=200) > 0)
+    expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(inputs, labels).coef_[0]
+    np.testing.assert_allclose(
+        regress(inputs, labels, np.arange(200), np.full(3, 2.0), True).weights, expected, atol=1e-4
+    )
