@@ -53,6 +53,13 @@ def quick(tmp_path_factory):
     return {"recipe": "quick", "backbone": "test_resnet", "weights": path, "size": 96}
 
 
+@pytest.fixture
+def tuned(quick, monkeypatch):
+    """Options for a model of two learners: random weights would lose to their probe."""
+    monkeypatch.setattr("binocula.learners.fine_tuning._CLEARLY_WORSE", float("inf"))
+    return quick | {"recipe": "default", "epochs": 2, "size": 32}
+
+
 @pytest.fixture(scope="session")
 def model(cohort, quick):
     return binocula.train(cohort, **quick)

@@ -34,10 +34,9 @@ def epochs(monkeypatch):
     return finished
 
 
-@pytest.mark.parametrize(("recipe", "stop"), [("published", 2), ("published", 5), ("tuned", 1)])
-def test_a_broken_training_resumes_to_the_same_model(recipe, stop, cohort, quick, epochs, tmp_path):
-    tuned = quick | {"recipe": "default", "epochs": 2, "size": 48, "holdout": 0}
-    options = PUBLISHED if recipe == "published" else tuned
+@pytest.mark.parametrize(("recipe", "stop"), [("published", 2), ("published", 5), ("tuned", 3)])
+def test_a_broken_training_resumes_to_the_same_model(recipe, stop, cohort, tuned, epochs, tmp_path):
+    options = PUBLISHED if recipe == "published" else tuned | {"holdout": 0}
     unbroken, needed = binocula.train(cohort, **options), list(epochs)
     epochs.clear()
     epochs.stop = stop
@@ -46,8 +45,9 @@ def test_a_broken_training_resumes_to_the_same_model(recipe, stop, cohort, quick
     assert not (tmp_path / "model").exists()
     binocula.train(cohort, out=tmp_path / "model", **options)
     assert epochs == needed
-    resumed = binocula.load(tmp_path / "model").predict(cohort)
-    pd.testing.assert_frame_equal(resumed, unbroken.predict(cohort), atol=1e-6)
+    resumed = binocula.load(tmp_path / "model")
+    assert list(map(len, resumed.networks)) == ([1, 3] if recipe == "tuned" else [1])
+    pd.testing.assert_frame_equal(resumed.predict(cohort), unbroken.predict(cohort), atol=1e-6)
     assert os.listdir(tmp_path) == ["model"]
 
 

@@ -4,7 +4,7 @@ import torch
 
 from binocula.calibration.regression import regress
 from binocula.learners.ridge import path as ridge
-from binocula.learners.ridge.head import Probe
+from binocula.learners.ridge.head import RidgeHead
 from binocula.outcomes import Layout, Target
 
 
@@ -31,7 +31,7 @@ def test_the_head_finds_a_signal_and_no_signal_in_noise(width):
     features = 5 + signal * torch.randn(width) + torch.randn(200, 2, width)
     labels = torch.cat([20 + 3 * signal, torch.randn(200, 2, 1)], dim=2).double()
     mask = torch.ones(100, 2, dtype=torch.bool)
-    head, held_out = Probe(
+    head, held_out = RidgeHead(
         features[:100], mask, labels[:100].flatten(1), np.arange(100), [width], layout
     ).fit()
     for predicted, truth in [
@@ -48,7 +48,7 @@ def test_a_fold_with_one_class_still_gives_finite_outputs():
         targets=(Target(name="rare", binary=True),), views=("OD", "OS"), view_column="eye"
     )
     mask, labels = torch.ones(20, 2, dtype=torch.bool), torch.zeros(20, 2).double()
-    held_out = Probe(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit()[1]
+    held_out = RidgeHead(torch.randn(20, 2, 5), mask, labels, np.arange(20), [5], layout).fit()[1]
     assert (held_out < -2).all()
 
 
@@ -62,3 +62,17 @@ def test_logistic_regression_matches_scikit_learn():
     np.testing.assert_allclose(
         regress(inputs, labels, np.arange(200), np.full(3, 2.0), True).weights, expected, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_approximate_held_out_predictions_are_near_real_refits(binary):
+    rng, patients = np.random.default_rng(0), np.arange(160) // 2
+    inputs = np.c_[rng.normal(size=(80, 3))[patients] + rng.normal(0, 0.3, (160, 3)), np.ones(160)]
+    labels = inputs[:, 0] + rng.normal(size=80)[patients] + rng.normal(0, 0.3, 160)
+    labels, penalties = 1.0 * (labels > 0) if binary else labels, np.ones(4)
+    fit, refitted = regress(inputs, labels, patients, penalties, binary), np.empty(160)
+    for own in (patients == patient for patient in range(80)):
+        without = regress(inputs, np.where(own, np.nan, labels), patients, penalties, binary)
+        refitted[own] = inputs[own] @ without.weights
+    optimism = np.abs(inputs @ fit.weights - refitted).mean()
+    assert np.abs(fit.held_out - refitted).mean() < 0.1 * optimism

@@ -40,7 +40,7 @@ def test_the_published_schedules(cohort):
 
 
 @pytest.mark.parametrize("recipe", ["quick", "default", "oucopula"])
-def test_test_patients_labels_change_no_prediction(edited, quick, recipe):
+def test_test_patients_labels_change_no_prediction(edited, quick, tuned, recipe):
     def predictions(change):
         tuned = quick | {"recipe": "default", "epochs": 1, "size": 32}
         options = {"quick": quick | {"size": 32}, "default": tuned, "oucopula": PAPER}[recipe]

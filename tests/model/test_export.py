@@ -6,22 +6,23 @@ import pandas as pd
 import pytest
 
 import binocula
-from binocula.data.images.preparation import prepare
+from binocula.data.images import prepare
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-@pytest.mark.parametrize("recipe", ["quick", "oucopula"])
-def test_the_exported_model_agrees_with_predict(sheet, quick, edited, tmp_path, recipe):
+@pytest.mark.parametrize("recipe", ["default", "oucopula"])
+def test_the_exported_model_agrees_with_predict(sheet, tuned, edited, tmp_path, recipe):
     import onnxruntime
 
     options = (
-        quick | {"covariates": "age"}
-        if recipe == "quick"
+        tuned | {"covariates": "age"}
+        if recipe == "default"
         else {"recipe": recipe, "size": 32, "epochs": 1}
     )
     model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, **options)
-    model.export(tmp_path / "model.onnx")
+    assert len(model.networks) == (2 if recipe == "default" else 1)
+    binocula.load(model.save(tmp_path / "model")).export(tmp_path / "model.onnx")
     with pytest.raises(binocula.BinoculaError, match="pass --overwrite"):
         model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
