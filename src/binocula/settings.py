@@ -1,12 +1,16 @@
 """The options of training. This module loads no heavy library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 from binocula.errors import BinoculaError, nearest
 
+if TYPE_CHECKING:
+    from torch import nn
+
+OWN = "own:"  # before its class, in the name of a backbone that is a user's module
 _RANGES = {"size": (9, 2048), "seed": (0, 2**31 - 1), "epochs": (1, 10_000), "cutoff": (-40, 0)}
 
 
@@ -34,7 +38,8 @@ class Settings:
     cutoff:
         The SE at or below which myopia is high: -6, or -8 in the papers' recipes.
     weights:
-        Pretrained weights in place of a download: a file, or a folder of TIMM_NAME.safetensors.
+        Pretrained weights in place of a download: a file, such as RETFound's, or a folder of
+        TIMM_NAME.safetensors.
     device:
         Such as cpu, cuda:1 or mps. The GPU if there is one.
     """
@@ -50,12 +55,19 @@ class Settings:
     weights: Path | None = None
     device: str | None = None
 
+    @property
+    def start(self) -> "Path | nn.Module | None":
+        """What the networks start from, in place of a download."""
+        return self.weights
+
     @classmethod
-    def of(cls, **options: Any) -> Self:
+    def of(cls, **options: Any) -> "Settings":
         """Validates the options, with one clear message."""
         from pydantic import TypeAdapter, ValidationError
 
-        known = [field.name for field in fields(cls)]
+        if not isinstance(options.get("backbone"), str | None):
+            return _with_module(options.pop("backbone"), options)
+        known = [option.name for option in fields(cls)]
         for name in options.keys() - known:
             raise BinoculaError(f"Unknown option {name!r}. The nearest: {nearest(name, known)}.")
         options["covariates"] = split_names(options.get("covariates") or ())
@@ -70,6 +82,31 @@ class Settings:
             if (value := getattr(settings, name)) is not None and not low <= value <= high:
                 raise BinoculaError(f"{name} = {value} must lie between {low} and {high}.")
         return settings
+
+
+@dataclass(frozen=True)
+class OwnSettings(Settings):
+    """Settings whose backbone was given as a module, which only Python can do."""
+
+    module: "nn.Module" = field(kw_only=True)
+
+    @property
+    def start(self) -> "nn.Module":
+        return self.module
+
+
+def _with_module(module: object, options: dict[str, Any]) -> OwnSettings:
+    from torch import nn
+
+    if not isinstance(module, nn.Module):
+        given = (
+            f"the class {module.__name__}" if isinstance(module, type) else type(module).__name__
+        )
+        raise BinoculaError(f"backbone is a name or an nn.Module, such as MyNet(), not {given}.")
+    if options.get("weights"):
+        raise BinoculaError("weights would have no effect: load them into your module instead.")
+    settings = Settings.of(**options, backbone=OWN + type(module).__name__)
+    return OwnSettings(**vars(settings), module=module)
 
 
 def split_names(names: str | Sequence[str]) -> list[str]:

@@ -1,7 +1,5 @@
 """Pretrained networks and their features, computed once for all folds and methods."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,21 +8,26 @@ from torch import Tensor
 from binocula.learners import precision
 from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.exam_images import ExamImages
-from binocula.networks.network import Architecture, Network
+from binocula.networks.network import Architecture, Network, Start
 
 
 class FrozenFeatures:
-    def __init__(self, images: ExamImages, weights: Path | None, checkpoint: Checkpoint) -> None:
-        self._images, self._weights, self._checkpoint = images, weights, checkpoint
+    def __init__(self, images: ExamImages, start: Start, checkpoint: Checkpoint) -> None:
+        self._images, self._start, self._checkpoint = images, start, checkpoint
         self._networks: dict[Architecture, Network] = {}
         self._features: dict[Architecture, NDArray[np.float32]] = {}
 
     def network(self, architecture: Architecture) -> Network:
         """A shared network: use its `with_head` or `thawed`, which leave it as it is."""
         if architecture not in self._networks:
-            network = Network(architecture, self._images.data.layout, True, self._weights)
+            network = Network(architecture, self._images.data.layout, True, self._start)
             self._networks[architecture] = network.to(self._images.device).eval()
         return self._networks[architecture]
+
+    def fresh(self, architecture: Architecture) -> Network:
+        """A new network with random weights, or with those of the user's own module."""
+        network = Network(architecture, self._images.data.layout, False, self._start)
+        return network.to(self._images.device)
 
     def of(self, architecture: Architecture) -> Tensor:
         """(all exams, views, features) on the CPU; zeros where there is no image."""

@@ -49,7 +49,11 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
         layout=data.layout,
         covariates=covariates,
         ensembles=[
-            Ensemble(architecture=group.networks[0].architecture, networks=len(group.networks))
+            Ensemble(
+                architecture=group.networks[0].architecture,
+                networks=len(group.networks),
+                origin=group.networks[0].backbone.origin,
+            )
             for group in trained
         ],
         provenance=_provenance(training, learn),

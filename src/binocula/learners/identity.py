@@ -2,29 +2,37 @@
 
 import hashlib
 import json
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import fields
 from typing import Any
+
+from torch import nn
 
 from binocula.learners.training import Training
 from binocula.model.description import library_versions
+from binocula.networks.network import Start
+from binocula.networks.origin import file_digest
+from binocula.networks.own import fingerprint
+from binocula.settings import Settings
 
 
 def identity_of(training: Training, **design: object) -> dict[str, Any]:
     """As JSON would give it back."""
-    identity = design | asdict(training.settings) | {"data": _fingerprint(training)}
+    settings = {option.name: getattr(training.settings, option.name) for option in fields(Settings)}
+    identity = design | settings | {"data": _fingerprint(training)}
     del identity["device"]
-    identity["weights"] = _weights_digests(training.settings.weights)
+    identity["weights"] = _weights_digests(training.settings.start, training.recipe.size)
     identity["recipe details"] = training.recipe.details(training.data.layout)
     identity["libraries"] = library_versions()
     return json.loads(json.dumps(identity))
 
 
-def _weights_digests(weights: Path | None) -> list[str]:
-    if weights is None:
+def _weights_digests(start: Start, size: int) -> list[str]:
+    if start is None:
         return []
-    files = sorted(weights.glob("*.safetensors")) if weights.is_dir() else [weights]
-    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    if isinstance(start, nn.Module):
+        return fingerprint(start, size)
+    files = sorted(start.glob("*.safetensors")) if start.is_dir() else [start]
+    return [file_digest(file) for file in files if file.is_file()]
 
 
 def _fingerprint(training: Training) -> str:

@@ -1,6 +1,7 @@
 """An option that would change nothing is refused, so that nobody believes that it acted."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 
 from binocula.errors import BinoculaError
 from binocula.learners.recipes import Recipe
@@ -20,7 +21,7 @@ def refuse_ignored(given: Mapping[str, object], reasons: Mapping[str, str]) -> N
 def check_settings(
     settings: Settings, recipe: Recipe, layout: Layout, methods: Sequence[str] = ()
 ) -> None:
-    changed = {name: value != getattr(Settings, name) for name, value in vars(settings).items()}
+    changed = {f.name: getattr(settings, f.name) != f.default for f in fields(Settings)}
     refuse_ignored(changed, idle_settings(recipe, layout, methods))
 
 

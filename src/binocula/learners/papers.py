@@ -52,7 +52,7 @@ class PapersStages(Learner):
     def _warmed_up(self, architecture: Architecture, run: Run) -> tuple[Network, Curve]:
         data = run.task.data
         torch.manual_seed(run.seed)
-        network = Network(architecture, data.layout).to(run.task.images.device)
+        network = run.task.features.fresh(architecture)
         network.head.offset[:], network.head.spread[:] = data.moments(run.train)
         return network, run_stage(network, Empirical(data.layout), self.warm_up, run, "warm-up")
 
@@ -61,8 +61,9 @@ class PapersStages(Learner):
 
     def describe(self, layout: Layout) -> str:
         adapters = " with per-view adapters" * self.architecture.adapters
+        start = "its given" if self.architecture.own else "random"
         return (
-            f"A {self.architecture.backbone} network{adapters} was trained from random weights "
+            f"A {self.architecture.backbone} network{adapters} was trained from {start} weights "
             f"with Adam, in batches of {self.batch} exams: a warm-up of {self.warm_up} under "
             f"squared error and cross-entropy, then {self.main} under each method's loss. A "
             "quarter of the learning patients chose each stage's best epoch."

@@ -13,7 +13,8 @@ def for_steps(network: Network, device: torch.device) -> torch.autocast:
         isinstance(module, Plain) or (isinstance(module, nn.Conv2d) and module.groups > 1)
         for module in network.modules()
     )
-    return _bfloat16(device, device.type != "cpu" or not slow)
+    gains = device.type != "cpu" or not slow
+    return _bfloat16(device, gains and not network.architecture.own)  # it may not bear it
 
 
 def for_features(network: Network, device: torch.device) -> torch.autocast:

@@ -10,8 +10,9 @@ from binocula.learners.learner import Learner
 from binocula.learners.papers import PapersStages
 from binocula.learners.probe import Probe
 from binocula.networks.network import Architecture
+from binocula.networks.weight_files import native_size
 from binocula.outcomes import DEFAULT_CUTOFF, Layout
-from binocula.settings import Settings
+from binocula.settings import OWN, Settings
 
 PAPERS_CUTOFF = -8.0
 _SIZE = 224
@@ -57,7 +58,8 @@ def resolve(settings: Settings, layout: Layout, learners: Sequence[Learner] = ()
 
 
 def _pretrained(settings: Settings) -> Recipe:
-    name, size, chosen = settings.recipe, settings.size or _SIZE, settings.backbone
+    name, chosen = settings.recipe, settings.backbone
+    size = settings.size or native_size(chosen, settings.weights) or _SIZE
     frozen = Architecture(
         backbone=chosen or ("convnext-atto" if name == "quick" else "dinov2-base"),
         size=size,
@@ -68,7 +70,7 @@ def _pretrained(settings: Settings) -> Recipe:
     if name == "quick":
         return Recipe(name, size, (Probe(architecture=frozen),))
     backbone = chosen or "mobilenet-small"
-    tuned_size = size // 2 if size > _HALVED_ABOVE else size
+    tuned_size = size // 2 if size > _HALVED_ABOVE and not frozen.own else size
     tuned = frozen.model_copy(update={"backbone": backbone, "size": tuned_size})
     rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
     epochs, folds = (10, 5) if name == "best" else (4, 3)
@@ -80,10 +82,11 @@ def _pretrained(settings: Settings) -> Recipe:
 def _published(settings: Settings, layout: Layout) -> Recipe:
     name, backbone = settings.recipe, settings.backbone or "resnet-small"
     size = settings.size or (9 if backbone == "simulation" else _SIZE)
+    red_green = name == "cecnn" and not backbone.startswith(OWN)
     architecture = Architecture(
         backbone=backbone,
         size=size,
-        channels="r" if backbone == "simulation" else "rg" if name == "cecnn" else "rgb",
+        channels="r" if backbone == "simulation" else "rg" if red_green else "rgb",
         adapters=name == "oucopula" and len(layout.views) > 1,
     )
     if backbone != "simulation":

@@ -48,11 +48,11 @@ class Training:
             images.map(lambda batch, _: measure(batch), data.everyone),
             images.map(lambda batch, _: sketch(batch.cpu()), data.everyone),
         )
-        features = FrozenFeatures(images, settings.weights, Checkpoint())
+        features = FrozenFeatures(images, settings.start, Checkpoint())
         return cls(settings, recipe, data, images, appearance, features, Checkpoint())
 
     def resumable(self, checkpoint: Checkpoint) -> Self:
-        features = FrozenFeatures(self.images, self.settings.weights, checkpoint)
+        features = FrozenFeatures(self.images, self.settings.start, checkpoint)
         return replace(self, features=features, checkpoint=checkpoint)
 
     def move_to(self, device: torch.device) -> None:

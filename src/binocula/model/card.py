@@ -5,6 +5,7 @@ import re
 
 from binocula.errors import printable
 from binocula.model.description import Description
+from binocula.model.own_networks import needed_module
 
 SIMULATED = "This model was trained on simulated images. It says nothing about real eyes."
 _MARKUP = re.compile(
@@ -50,9 +51,32 @@ def model_card(description: Description) -> str:
         "\n".join(f"- {_as_text(line)}" for line in description.provenance.findings),
         "Accuracy with another camera or population is unknown until the model is validated "
         "there. It is for research, and is not a medical device.",
-        "    binocula predict THIS_FOLDER images/ --out predictions.csv",
+        *_origins(description),
+        *_usage(description),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _origins(description: Description) -> list[str]:
+    origins = {group.architecture.backbone: group.origin for group in description.ensembles}
+    return [
+        _as_text(
+            f"{backbone} started from {origin.name}. SHA-256: {origin.sha256}. "
+            f"Revision: {origin.revision}. Licence: {origin.licence}."
+        )
+        for backbone, origin in origins.items()
+        if origin
+    ]
+
+
+def _usage(description: Description) -> list[str]:
+    if not (needed := needed_module(description)):
+        return ["    binocula predict THIS_FOLDER images/ --out predictions.csv"]
+    name, network = needed
+    return [
+        _as_text(f"It needs Python, and the code of {network}."),
+        f'    binocula.load(THIS_FOLDER, backbone={" ".join(name.split())}()).predict("images/")',
+    ]
 
 
 def _as_text(line: str) -> str:

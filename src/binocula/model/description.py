@@ -6,6 +6,7 @@ from binocula.calibration.calibration import Calibration
 from binocula.data.covariates import Covariate
 from binocula.data.images.preparation import PREPROCESSING
 from binocula.networks.network import Architecture
+from binocula.networks.origin import Origin
 from binocula.outcomes import HIGH_MYOPIA, Layout, Record
 from binocula.quality.familiarity import Familiarity
 from binocula.quality.known_pictures import KnownPictures
@@ -14,10 +15,14 @@ FORMAT_VERSION = 2
 
 
 class Ensemble(Record):
-    """`networks` of one architecture, whose outputs are averaged."""
+    """`networks` of one architecture, whose outputs are averaged.
+
+    `origin` is None for random first weights, and in format 1.
+    """
 
     architecture: Architecture
     networks: int
+    origin: Origin | None = None
 
 
 class Provenance(Record):

@@ -3,6 +3,8 @@
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
@@ -15,6 +17,7 @@ from binocula.calibration.summaries import Question, column_names, marginal_summ
 from binocula.errors import BinoculaError
 from binocula.model.card import model_card
 from binocula.model.description import Description
+from binocula.model.own_networks import needed_module
 from binocula.model.storage import Networks
 from binocula.networks.batches import learner_outputs
 from binocula.networks.network import as_input
@@ -57,6 +60,19 @@ class _Graph(nn.Module):
         return tuple(found[name] for name in column_names(layout, either_eye=False))
 
 
+@contextmanager
+def _explaining_failure(description: Description) -> Iterator[None]:
+    try:
+        yield
+    except torch.onnx.OnnxExporterError as error:
+        if not (needed := needed_module(description)):
+            raise
+        raise BinoculaError(
+            f"torch.onnx cannot export your {needed[0]}. Its forward must pass torch.export for "
+            "any number of images: no NumPy, and no branch on a tensor's values."
+        ) from error
+
+
 def export_onnx(description: Description, networks: Networks, output: Output, level: float) -> None:
     if not find_spec("onnxscript"):
         raise BinoculaError(
@@ -71,7 +87,7 @@ def export_onnx(description: Description, networks: Networks, output: Output, le
         **({"covariates": torch.zeros(*slots, width)} if width else {}),
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), _explaining_failure(description):
         program = torch.onnx.export(
             _Graph(description, networks, level).cpu().eval(),
             tuple(example.values()),

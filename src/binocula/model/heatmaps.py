@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from binocula.calibration.fusion import ALONE
+from binocula.errors import BinoculaError
 from binocula.model.description import Description
 from binocula.model.inference import BatchOutputs
 from binocula.networks.batches import Batch, by_slot
-from binocula.networks.network import Network
+from binocula.networks.network import Maps, Network
 
 _SHOWN = 448  # pixels
 
@@ -27,7 +28,8 @@ def heat_maps(
 
     At each place of each feature map: the gradient of the prediction times the features'
     departure from their average over the image. That works for convolutions and transformers
-    alike, and needs no pass back through the backbone.
+    alike, and needs no pass back through the backbone. Where a backbone gives no maps, the image
+    itself takes their place.
     """
     targets, size = len(description.layout.targets), description.size
     weights = torch.tensor(
@@ -38,7 +40,7 @@ def heat_maps(
         mixing = weights[:, number * targets : (number + 1) * targets] / len(group)
         for network in group:
             evidence = _evidence(network, batch, mixing, size)
-            if network.mirrored:
+            if network.mirrored and network.backbone.spatial:
                 evidence[batch.counts[0] :] = evidence[batch.counts[0] :].flip(3)
             total += evidence
     reach = size // 32
@@ -47,10 +49,8 @@ def heat_maps(
 
 
 def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tensor:
-    with torch.no_grad():
-        maps = batch.maps.get(network) or network.maps(batch.images, batch.counts)
     with torch.enable_grad():
-        leaves = [stage.requires_grad_() for stage in maps]
+        leaves, maps = _leaves_and_maps(network, batch)
         outputs = (network.head(network.backbone.pool(maps)) @ mixing.T).sum(0)
         gradients = [torch.autograd.grad(output, leaves, retain_graph=True) for output in outputs]
     parts = []
@@ -59,6 +59,21 @@ def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tens
         shares = torch.stack([(slope * departure).sum(1) for slope in slopes], dim=1)
         parts.append(functional.interpolate(shares * stage[0, 0].numel(), size, mode="bilinear"))
     return torch.stack(parts).sum(0)
+
+
+def _leaves_and_maps(network: Network, batch: Batch) -> tuple[Maps, Maps]:
+    if network.backbone.spatial:
+        with torch.no_grad():
+            maps = batch.maps.get(network) or network.maps(batch.images, batch.counts)
+        return [stage.requires_grad_() for stage in maps], maps
+    images = batch.images.clone().requires_grad_()
+    maps = network.maps(images, batch.counts)
+    if not all(part.requires_grad for part in maps):
+        raise BinoculaError(
+            f"{network.architecture.backbone} gives neither feature maps nor gradients, so it has "
+            "no heat maps. Take no_grad and detach out of its forward."
+        )
+    return [images], maps
 
 
 def picture(image: Tensor, heat: Tensor | None = None) -> Image.Image:

@@ -165,9 +165,14 @@ class Model:
         return names[field_of(name)]
 
 
-def load(path: PathLike, device: str | None = None) -> Model:
-    """Opens a saved model, on the GPU if there is one. It needs no network connection."""
-    description, networks, report = read_model(Path(path))
+def load(
+    path: PathLike, device: str | None = None, *, backbone: torch.nn.Module | None = None
+) -> Model:
+    """Opens a saved model, on the GPU if there is one. It needs no network connection.
+
+    A model trained on your own module needs one like it as `backbone`; its weights do not matter.
+    """
+    description, networks, report = read_model(Path(path), backbone)
     place = choose_device(device)
     placed = [[network.to(place) for network in group] for group in networks]
     return Model(description, placed, report, Path(path).resolve())

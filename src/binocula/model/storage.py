@@ -9,10 +9,10 @@ from typing import Any
 import safetensors.torch
 import torch
 from pydantic import ValidationError
-from torch import nn
+from torch import Tensor, nn
 
 from binocula.errors import BinoculaError
-from binocula.model import migrations
+from binocula.model import migrations, own_networks
 from binocula.model.card import model_card
 from binocula.model.description import FORMAT_VERSION, Description
 from binocula.networks.network import Network
@@ -33,6 +33,7 @@ def write_model(
     output: Output, description: Description, networks: Networks, report: Mapping[str, str]
 ) -> None:
     state = _container(networks).state_dict()
+    state |= own_networks.trial_features(networks, len(description.layout.views))
     weights = safetensors.torch.save({k: v.cpu().contiguous().clone() for k, v in state.items()})
     contents = description.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
     contents["sha256"] = {"description": _checksum(contents), "weights": _digest(weights)}
@@ -44,7 +45,9 @@ def write_model(
             (draft / name).write_text(text, "utf-8", _ANY_BYTES, newline="")
 
 
-def read_model(folder: Path) -> tuple[Description, Networks, dict[str, str]]:
+def read_model(
+    folder: Path, module: nn.Module | None = None
+) -> tuple[Description, Networks, dict[str, str]]:
     files = {name: current(folder, name) for name in (MARKER, WEIGHTS, *REPORT_FILES)}
     found = {name: file.read_bytes() for name, file in files.items() if file.is_file()}
     if MARKER not in found:
@@ -55,23 +58,42 @@ def read_model(folder: Path) -> tuple[Description, Networks, dict[str, str]]:
     weights = found.pop(WEIGHTS, b"")
     if _digest(weights) != digest:
         raise BinoculaError(f"{folder / WEIGHTS} is missing or damaged. Restore it from a copy.")
-    with torch.random.fork_rng(devices=[]):
-        networks = [
-            [Network(group.architecture, description.layout) for _ in range(group.networks)]
-            for group in description.ensembles
-        ]
+    own_networks.check_given(folder, description, module)
     state = safetensors.torch.load(weights)
     if description.format_version == 1:
         state = migrations.weights_from_1(state)
+    report = {name: data.decode("utf-8", _ANY_BYTES) for name, data in found.items()}
+    return description, _networks(folder, description, state, module), report
+
+
+def _networks(
+    folder: Path, description: Description, state: dict[str, Tensor], module: nn.Module | None
+) -> Networks:
+    layout = description.layout
+    with torch.random.fork_rng(devices=[]):
+        networks = [
+            [Network(group.architecture, layout, start=module) for _ in range(group.networks)]
+            for group in description.ensembles
+        ]
+    for group, built in zip(description.ensembles, networks, strict=True):
+        for network in built:
+            network.backbone.origin = group.origin
+    trial = {name: state.pop(name) for name in list(state) if name.startswith(own_networks.TRIAL)}
     try:
         _container(networks).eval().load_state_dict(state)
     except RuntimeError as error:
+        if module is not None:
+            fault = "its layers have other names or shapes"
+            raise own_networks.wrong_module(folder, description, fault) from error
         raise BinoculaError(
             f"The weights in {folder} do not fit its networks as this timm builds them. It was "
             f"saved with timm {description.libraries['timm']}."
         ) from error
-    report = {name: data.decode("utf-8", _ANY_BYTES) for name, data in found.items()}
-    return description, networks, report
+    found = own_networks.trial_features(networks, len(layout.views))
+    if not own_networks.same_features(found, trial):
+        fault = "with the saved weights, it computes other features"
+        raise own_networks.wrong_module(folder, description, fault)
+    return networks
 
 
 def _read_description(folder: Path, data: bytes) -> tuple[Description, str]:

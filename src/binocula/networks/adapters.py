@@ -40,7 +40,11 @@ class AdaptedConv(nn.Module):
 def add_adapters(backbone: nn.Module, views: int) -> None:
     """Adapts every 3×3 convolution after the stem, starting from no change."""
     convolutions = [(name, m) for name, m in backbone.named_modules() if type(m) is nn.Conv2d]
-    adaptable = [(name, conv) for name, conv in convolutions[1:] if conv.kernel_size == (3, 3)]
+    adaptable = [
+        (name, conv)
+        for name, conv in convolutions[1:]
+        if conv.kernel_size == (3, 3) and conv.padding_mode == "zeros"
+    ]
     if not adaptable:
         raise BinoculaError("Adapters need a backbone with 3×3 convolutions, such as resnet-small.")
     for name, conv in adaptable:

@@ -14,6 +14,10 @@ from torch.nn import functional
 from binocula.errors import BinoculaError, nearest
 from binocula.networks import devices
 from binocula.networks.linear import speed_up_linear_layers
+from binocula.networks.origin import Origin, file_digest, hub_origin
+from binocula.networks.strict_loading import load_strictly
+from binocula.networks.weight_files import IMAGENET, read_weights
+from binocula.progress import say
 
 PLAIN = ("lenet-small", "simulation")
 UNTRAINED = (*PLAIN, "densenet-small")
@@ -49,11 +53,21 @@ class Backbone(nn.Module):
 
     widths: list[int]
     cut: Cut = Cut("")
-    mean: Sequence[float] = (0.485, 0.456, 0.406)
-    std: Sequence[float] = (0.229, 0.224, 0.225)
+    mean: Sequence[float] = IMAGENET[0]
+    std: Sequence[float] = IMAGENET[1]
+    origin: Origin | None = None  # None for random weights
+    spatial = True  # whether all that `forward` gives is laid out like the image
 
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
         raise NotImplementedError
+
+    def memory_format(self, device: torch.device) -> torch.memory_format:
+        return devices.memory_format(device)
+
+    def thaw(self) -> None:
+        self.requires_grad_()
+        for name in self.cut.frozen:
+            self.get_submodule(f"body.{name}").requires_grad_(False)
 
 
 class Plain(Backbone):
@@ -94,21 +108,25 @@ class Staged(Backbone):
         return [m.permute(0, 3, 1, 2) if self.channels_last else m for m in maps]
 
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
-        pooled = []
-        for stage in maps:
-            stage, axes = stage.float(), (2, 3)
-            # Reductions are faster with the channels last, but their gradients keep that layout.
-            if devices.memory_format(stage.device) == torch.channels_last:
-                stage, axes = stage.permute(0, 2, 3, 1), (1, 2)
-            mean = stage.mean(axes, keepdim=True)
-            pooled.append(mean.flatten(1))
-            if self.regions:
-                spread = ((stage - mean).square().mean(axes) + 1e-6).sqrt()
-                side, edge = stage.shape[2], stage.shape[2] // 4
-                for axis in axes:
-                    stage = stage.narrow(axis, edge, side - 2 * edge)
-                pooled += [spread, stage.mean(axes)]
-        return torch.cat(pooled, dim=1)
+        return pool_maps(maps, self.regions)
+
+
+def pool_maps(maps: Sequence[Tensor], regions: bool) -> Tensor:
+    pooled = []
+    for stage in maps:
+        stage, axes = stage.float(), (2, 3)
+        # Reductions are faster with the channels last, but their gradients keep that layout.
+        if devices.memory_format(stage.device) == torch.channels_last:
+            stage, axes = stage.permute(0, 2, 3, 1), (1, 2)
+        mean = stage.mean(axes, keepdim=True)
+        pooled.append(mean.flatten(1))
+        if regions:
+            spread = ((stage - mean).square().mean(axes) + 1e-6).sqrt()
+            side, edge = stage.shape[2], stage.shape[2] // 4
+            for axis in axes:
+                stage = stage.narrow(axis, edge, side - 2 * edge)
+            pooled += [spread, stage.mean(axes)]
+    return torch.cat(pooled, dim=1)
 
 
 def build_backbone(
@@ -125,64 +143,70 @@ def build_backbone(
     if name == "densenet-small":
         return Staged(_densenet(channels), size, regions)
     cut = CUTS.get(name, Cut(name))
-    body, size = _timm_features(cut, size, channels, pretrained, weights)
-    speed_up_linear_layers(body)
-    backbone = Staged(body, size, regions)
+    options = _timm_options(cut.source, size, channels)
+    body = _timm_features(cut, options, download=pretrained and not weights)
+    backbone = Staged(body, options.get("img_size", size), regions)
     backbone.cut = cut
+    if pretrained and weights:
+        file = weights / f"{cut.source}.safetensors" if weights.is_dir() else weights
+        _load_file(backbone, file, options)
+    elif pretrained:
+        backbone.origin = hub_origin(cut.source, body.pretrained_cfg)
+    speed_up_linear_layers(body)
     return backbone
 
 
-def _timm_features(
-    cut: Cut, size: int, channels: int, pretrained: bool, weights: Path | None
-) -> tuple[nn.Module, int]:
+def _timm_options(source: str, size: int, channels: int) -> dict[str, Any]:
     import timm
 
-    source = cut.source
     if not timm.is_model(source) or ":" in source:
         known = [*CUTS, *UNTRAINED, *timm.list_models()]
         raise BinoculaError(f"Unknown backbone {source!r}. The nearest: {nearest(source, known)}.")
-    options: dict[str, Any] = {"features_only": True, "in_chans": channels}
-    if cut.stages:
-        options["out_indices"] = cut.stages
+    options = {"in_chans": channels}
     if timm.get_pretrained_cfg_value(source.split(".")[0], "fixed_input_size"):
         patch = re.search(r"patch(\d+)", source)
         step = int(patch[1]) if patch and "swin" not in source else 32
-        size = options["img_size"] = max(round(size / step), 1) * step
-    if pretrained and weights:
-        file = weights / f"{source}.safetensors" if weights.is_dir() else weights
-        if not file.is_file():
-            raise BinoculaError(f"The weights {file} do not exist.")
-        options["pretrained_cfg_overlay"] = {"file": str(file)}
+        options["img_size"] = max(round(size / step), 1) * step
+    return options
+
+
+def _timm_features(cut: Cut, options: dict[str, Any], download: bool) -> Any:
+    import timm
+
+    source = cut.source
+    if cut.stages:
+        options = options | {"out_indices": cut.stages}
     for noisy in ("timm", "huggingface_hub"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     try:
-        body: Any = timm.create_model(source, pretrained=pretrained, **options)
-    except Exception as error:  # the hub, the file and the architecture each fail in their own way
+        body: Any = timm.create_model(source, pretrained=download, features_only=True, **options)
+    except Exception as error:  # the hub and the architecture each fail in their own way
         cause = str(error).strip().partition("\n")[0][:200]
-        if not pretrained or weights:
-            given = f" from {weights}" if weights else ""
-            raise BinoculaError(f"Cannot build {source}{given} at {size} px: {cause}") from error
+        if not download:
+            at = f" at {options['img_size']} px" if "img_size" in options else ""
+            raise BinoculaError(f"Cannot build {source}{at}: {cause}") from error
         raise BinoculaError(
             f"Cannot download the weights of {source} ({cause}). On a connected machine, save "
             f"https://huggingface.co/timm/{source}/resolve/main/model.safetensors as "
             f"{source}.safetensors in a folder, and pass --weights FOLDER."
         ) from error
-    if cut.source.startswith("mobilenet") and cut.stages:  # timm would run the unused stages too
+    if source.startswith("mobilenet") and cut.stages:  # timm would run the unused stages too
         body.blocks = body.blocks[: body.feature_info.get("stage")[-1]]
-    if pretrained and weights:
-        _check_loaded(body, file, source)
-    return body, size
+    return body
 
 
-def _check_loaded(body: nn.Module, file: Path, source: str) -> None:
-    """timm loads a feature extractor leniently, so another model's file would leave it random."""
-    from timm.models import load_state_dict
+def _load_file(backbone: Staged, file: Path, options: dict[str, Any]) -> None:
+    import timm
 
-    stored = {float(tensor.double().sum()) for tensor in load_state_dict(str(file)).values()}
-    layers = [p for p in body.parameters() if p.ndim in (2, 4)]
-    found = sum(float(p.detach().double().sum()) in stored for p in layers)
-    if found < 0.8 * len(layers):
-        raise BinoculaError(f"{file} does not hold the weights of {source}.")
+    source = backbone.cut.source
+    state, family = read_weights(file, source)
+    with torch.random.fork_rng(devices=[]):
+        whole = timm.create_model(source, **options)
+    load_strictly(backbone.body, whole, state, file, source)
+    if family.statistics:
+        backbone.mean, backbone.std = family.statistics
+        say(f"The weights are {family.name}: images get mean {backbone.mean}, SD {backbone.std}.")
+    backbone.origin = Origin(name=family.name, sha256=file_digest(file), licence=family.licence)
 
 
 def _densenet(channels: int) -> nn.Module:

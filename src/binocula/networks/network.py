@@ -9,13 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from binocula.networks import devices
+from binocula.errors import BinoculaError
 from binocula.networks.adapters import add_adapters, route
-from binocula.networks.backbones import build_backbone
+from binocula.networks.backbones import Backbone, build_backbone
+from binocula.networks.own import Own
 from binocula.outcomes import Layout, Record
+from binocula.settings import OWN
 
 Channels = Literal["rgb", "rg", "r"]
 Maps = list[Tensor]
+Start = Path | nn.Module | None  # weights in place of a download, or the user's own module
 
 
 class Architecture(Record):
@@ -32,6 +35,11 @@ class Architecture(Record):
     mirror: bool = False
     flip_average: bool = False
     adapters: bool = False
+
+    @property
+    def own(self) -> bool:
+        """Whether the backbone is a user's module, whose code a saved model lacks."""
+        return self.backbone.startswith(OWN)
 
 
 class Head(nn.Module):
@@ -64,14 +72,12 @@ class Network(nn.Module):
         architecture: Architecture,
         layout: Layout,
         pretrained: bool = False,
-        weights: Path | None = None,
+        start: Start = None,
     ) -> None:
         super().__init__()
         self.architecture = a = architecture
         self.mirrored, self.flips = a.mirror and layout.eyes, a.flip_average and layout.eyes
-        self.backbone = build_backbone(
-            a.backbone, a.size, len(a.channels), a.regions, pretrained, weights
-        )
+        self.backbone = _backbone(a, pretrained, start)
         if a.adapters:
             add_adapters(self.backbone, len(layout.views))
         statistics = torch.tensor([self.backbone.mean, self.backbone.std])[:, : len(a.channels)]
@@ -90,7 +96,7 @@ class Network(nn.Module):
     def _arrange_weights(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim == 4:
-                order = devices.memory_format(parameter.device)
+                order = self.backbone.memory_format(parameter.device)
                 parameter.data = parameter.data.clone(memory_format=order)
 
     def resized(self, images: Tensor) -> Tensor:
@@ -106,7 +112,7 @@ class Network(nn.Module):
         if self.architecture.adapters:
             route(self.backbone, counts)
         images = images[:, : len(self.architecture.channels)]
-        order = devices.memory_format(images.device)
+        order = self.backbone.memory_format(images.device)
         mean, std = self.statistics
         return self.backbone(((images - mean) / std).contiguous(memory_format=order))
 
@@ -129,9 +135,9 @@ class Network(nn.Module):
 
     def thawed(self) -> Self:
         """A copy to fine-tune."""
-        network = deepcopy(self).requires_grad_()
-        for name in network.backbone.cut.frozen:
-            network.backbone.get_submodule(f"body.{name}").requires_grad_(False)
+        network = deepcopy(self)
+        network.head.requires_grad_()
+        network.backbone.thaw()
         return network
 
     def train(self, mode: bool = True) -> Self:
@@ -141,6 +147,15 @@ class Network(nn.Module):
             if isinstance(module, nn.BatchNorm2d) and module.affine:
                 module.training = mode and module.weight.requires_grad
         return self
+
+
+def _backbone(a: Architecture, pretrained: bool, start: Start) -> Backbone:
+    if not a.own:
+        weights = start if isinstance(start, Path) else None
+        return build_backbone(a.backbone, a.size, len(a.channels), a.regions, pretrained, weights)
+    if not isinstance(start, nn.Module):
+        raise BinoculaError(f"{a.backbone} needs Python: pass the module itself as backbone.")
+    return Own(start, a.size, a.regions)
 
 
 def as_input(pixels: Tensor) -> Tensor:
