@@ -55,6 +55,14 @@ class Head(nn.Module):
         self.register_buffer("offset", torch.zeros(targets))
         self.register_buffer("spread", torch.ones(targets))
 
+    @torch.no_grad()
+    def fold_standardisation(self) -> None:
+        """The same function, as a head that does not standardise."""
+        mean, variance = (self.norm.get_buffer(f"running_{name}") for name in ("mean", "var"))
+        self.linear.weight /= (variance + 1e-5).sqrt()
+        self.linear.bias -= self.linear.weight @ mean
+        self.norm = nn.Identity()
+
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             standard = self.linear(self.norm(features.float()))
@@ -102,6 +110,11 @@ class Network(nn.Module):
     def resized(self, images: Tensor) -> Tensor:
         """A network may work at a whole fraction of the prepared size."""
         factor = images.shape[-1] // self.architecture.size
+        if not factor or images.shape[-1] // factor != self.architecture.size:
+            raise BinoculaError(
+                f"The architecture has size {self.architecture.size}, but images have "
+                f"{images.shape[-1]}, which must be a whole multiple of it."
+            )
         return images if factor == 1 else functional.avg_pool2d(images, factor)
 
     def maps(self, images: Tensor, counts: Sequence[int]) -> Maps:
@@ -129,6 +142,8 @@ class Network(nn.Module):
 
     def with_head(self, head: Head) -> Self:
         """A network that shares this one's backbone."""
+        if not self.architecture.regions and not isinstance(head.norm, nn.Identity):
+            head.fold_standardisation()
         network = copy(self)
         network._modules = {**self._modules, "head": head.to(self.statistics.device)}
         return network
