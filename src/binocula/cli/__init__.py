@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., None]] = [
     data.check,
     studies.train,
     models.predict,
+    models.embed,
     studies.cv,
     studies.validate,
     data.simulate,

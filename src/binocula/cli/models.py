@@ -2,15 +2,21 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import binocula
 from binocula.cli import options as o
 from binocula.errors import BinoculaError
 from binocula.files import write_csv
 from binocula.outputs import claims
-from binocula.outputs.kinds import PREDICTIONS
+from binocula.outputs.kinds import EMBEDDING, PREDICTIONS
 from binocula.progress import say, show
 from binocula.ranks import across_ranks, ranks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OTHER_SHEETS = (".xlsx", ".xls", ".ods", ".tsv")
 
 
 @across_ranks()
@@ -45,9 +51,7 @@ def predict(
     explain:
         A folder for a heat map of each image and target.
     """
-    from binocula.outcomes import CUTOFF_COLUMN, at_most
-
-    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
+    if out.suffix.lower() in _OTHER_SHEETS:
         raise BinoculaError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
     with claims.reading(*inputs), claims.claim(out, PREDICTIONS, overwrite) as output:
         table = binocula.load(model, device).predict(
@@ -64,6 +68,50 @@ def predict(
             return
         with output.writing() as draft:
             write_csv(table, draft)
+    _sum_up(table, out)
+
+
+@across_ranks()
+def embed(
+    model: o.ModelFolder,
+    inputs: list[Path],
+    *,
+    out: Path,
+    accept_unfamiliar: o.Unfamiliar = False,
+    device: o.Device = None,
+    overwrite: o.Overwrite = False,
+    reading: o.Reading = o.PLAIN,
+) -> None:
+    """Write the features that the model's networks see in each image.
+
+    Parameters
+    ----------
+    inputs:
+        Sheets, or folders and images.
+    out:
+        The file to write: CSV, or NumPy arrays if its name ends in .npz.
+    """
+    from binocula.model.embedding import write_embedding
+
+    if out.suffix.lower() in (*_OTHER_SHEETS, ".npy", ".pt", ".parquet"):
+        raise BinoculaError(
+            f"Features are written as CSV or .npz: use --out {out.with_suffix('.csv')}."
+        )
+    with claims.reading(*inputs), claims.claim(out, EMBEDDING, overwrite) as output:
+        table = binocula.load(model, device).embed(
+            inputs, accept_unfamiliar=accept_unfamiliar, **reading.arguments()
+        )
+        if not ranks().leads:
+            return
+        with output.writing() as draft:
+            write_embedding(table, draft, as_arrays=out.suffix.lower() == ".npz")
+    _sum_up(table, out)
+
+
+def _sum_up(table: "pd.DataFrame", out: Path) -> None:
+    """Counts the statuses, and fails if every image was refused."""
+    from binocula.outcomes import CUTOFF_COLUMN, at_most
+
     refusals = table["status"][table["status"].str.startswith("refused")]
     warned = table["status"].str.startswith("warning").sum()
     counts = (

@@ -19,7 +19,7 @@ from binocula.outcomes import HIGH_MYOPIA, SE, Layout
 
 @dataclass(frozen=True, repr=False)
 class Cohort:
-    """What `read_cohort` makes of a clinic's files.
+    """What `read_cohort` makes of a clinic's files or frames.
 
     Attributes:
         rows: patient, visit, view, image (as written), path, fault and exam, a row an image.
@@ -71,7 +71,7 @@ class Cohort:
     @property
     def files(self) -> list[Path | str]:
         """The sheets and the images, which no output may replace."""
-        return [*self.sources, *self.rows["path"].tolist()]
+        return [*self.sources, *(path for path in self.rows["path"] if path not in self.in_memory)]
 
     @property
     def source(self) -> str:

@@ -16,6 +16,7 @@ from binocula.data.fields import field_of
 from binocula.errors import BinoculaError, printable
 from binocula.files import PathLike, write_text
 from binocula.model.description import Description
+from binocula.model.embedding import embedding_table
 from binocula.model.export import export_onnx
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.prediction import CohortOutputs, Watcher, prediction_table, run_networks
@@ -26,7 +27,7 @@ from binocula.outputs.claims import Output, claim, reading
 from binocula.outputs.kinds import EXPORT, HEAT_MAPS, MODEL
 from binocula.progress import say
 from binocula.ranks import from_leader
-from binocula.reading.reader import Sources, read_inputs
+from binocula.reading.reader import Sources, check_no_options, read_inputs
 from binocula.settings import split_names
 
 
@@ -71,7 +72,7 @@ class Model:
         """One row for each input image, in input order.
 
         Arguments:
-            inputs: sheets, or folders and images, or a cohort.
+            inputs: sheets and DataFrames, or folders and images, or a cohort.
             given: targets whose cells in the sheet are measurements to condition on.
             level: the intervals' coverage.
             cutoff: the SE at or below which myopia is high, in place of the model's.
@@ -82,16 +83,7 @@ class Model:
         description, question = self.description, Question(level, cutoff)
         question.check(description.layout)
         names = [self.target_name(name) for name in split_names(given)]
-        if isinstance(inputs, Cohort):
-            if options:
-                raise BinoculaError(
-                    f"A cohort is read already: give {min(options)} to read_cohort."
-                )
-            cohort = self.aligned(inputs, names)
-        else:
-            cohort = read_inputs(inputs, description.layout, names, **options)
-            for problem in cohort.problems:
-                say(str(problem))
+        cohort = self._read(inputs, names, options)
 
         def look(output: Output | None) -> CohortOutputs:
             with self._heat_map_writer(cohort, output) as watcher:
@@ -102,7 +94,19 @@ class Model:
         with reading(*self.files, *cohort.files), claim(explain, HEAT_MAPS, overwrite) as output:
             # One process writes the folder of heat maps, so that it is whole.
             seen = from_leader(lambda: look(output)) if output else look(None)
-        return prediction_table(description, seen, question, names)
+        return cohort.origins.labelled(prediction_table(description, seen, question, names))
+
+    def embed(
+        self, inputs: Sources | Cohort, *, accept_unfamiliar: bool = False, **options: Any
+    ) -> pd.DataFrame:
+        """The pooled features that the heads read: one row for each input image, in input order.
+
+        The arguments are those of `predict`. No covariate is needed.
+        """
+        cohort = self._read(inputs, [], options)
+        with reading(*self.files, *cohort.files):
+            table = embedding_table(self.description, self.networks, cohort, not accept_unfamiliar)
+        return cohort.origins.labelled(table)
 
     def save(self, path: PathLike, overwrite: bool = False) -> Path:
         """Writes the model's folder, whole or not at all."""
@@ -137,6 +141,15 @@ class Model:
             else cohort.values
         )
         return replace(cohort, layout=layout, values=values)
+
+    def _read(self, inputs: Sources | Cohort, given: list[str], options: dict[str, Any]) -> Cohort:
+        if isinstance(inputs, Cohort):
+            check_no_options(options)
+            return self.aligned(inputs, given)
+        cohort = read_inputs(inputs, self.description.layout, given, **options)
+        for problem in cohort.problems:
+            say(str(problem))
+        return cohort
 
     @contextmanager
     def _heat_map_writer(self, cohort: Cohort, output: Output | None) -> Iterator[Watcher | None]:

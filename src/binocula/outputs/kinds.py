@@ -3,6 +3,9 @@
 import csv
 import mmap
 import os
+import re
+import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,15 +35,35 @@ class _Predictions(Kind):
     """A table to which somebody has added a column, such as measurements, is theirs."""
 
     def _wrote(self, file: Path) -> bool:
-        with file.open(encoding="utf-8-sig", errors="replace", newline="") as opened:
-            header = next(csv.reader([opened.readline(2**16)]))
-        lead, rest = header[:4], [name for name in header[4:] if name != "visit"]
+        rest = _after_status(_header(file))
         ends = ("_low", "_high", "_prob", "_either_eye", "_cutoff")
-        return (
-            lead in (["patient", view, "image", "status"] for view in ("eye", "view"))
-            and bool(rest)
-            and all(name.endswith(ends) or f"{name}_low" in rest for name in rest)
-        )
+        return bool(rest) and all(name.endswith(ends) or f"{name}_low" in rest for name in rest)
+
+
+class _Embedding(Kind):
+    def _wrote(self, file: Path) -> bool:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                arrays = [name.removesuffix(".npy") for name in archive.namelist()]
+        except zipfile.BadZipFile:
+            rest = _after_status(_header(file))
+            return bool(rest) and all(re.fullmatch(r"net\d+_\w+_\d+", name) for name in rest)
+        return _after_status(arrays) == ["features", "columns"]
+
+
+def _header(file: Path) -> list[str]:
+    with (
+        file.open(encoding="utf-8-sig", errors="replace", newline="") as opened,
+        suppress(csv.Error),
+    ):
+        return next(csv.reader([opened.readline(2**24)]))
+    return []
+
+
+def _after_status(names: list[str]) -> list[str]:
+    """The columns of results in a table with a row an image; none if it is no such table."""
+    ours = names[:4] in (["patient", view, "image", "status"] for view in ("eye", "view"))
+    return [name for name in names[4:] if name != "visit"] if ours else []
 
 
 MODEL = Kind(
@@ -48,6 +71,7 @@ MODEL = Kind(
 )
 EXPORT = Kind("exported model", words=("# Binocula model", "images: uint8"), of_patients=False)
 PREDICTIONS = _Predictions("table of predictions")
+EMBEDDING = _Embedding("table of features")
 HEAT_MAPS = Kind("folder of heat maps", "heat-maps.txt", ("ROW_IMAGE_TARGET.png",))
 CHECK = Kind("check", "check.html", ("<title>Data check</title>", "'none'; img-src data:"))
 STUDY = Kind("study", "study.json", ('"format_version"', '"recipe details"'))

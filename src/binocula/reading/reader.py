@@ -1,7 +1,7 @@
-"""The one reader behind every command: from sheets and folders to a cohort."""
+"""The one reader behind every command: from sheets, frames and folders to a cohort."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,11 @@ from binocula.reading.merging import Merged, merge_rows, with_exams
 from binocula.reading.options import ReadingOptions
 from binocula.reading.rows import RowReader
 from binocula.reading.sheets.grids import SHEET_SUFFIXES
-from binocula.reading.sheets.tables import Table, read_table
+from binocula.reading.sheets.tables import Sheet, Table, read_table
 from binocula.reading.unused import unused_notes
 from binocula.settings import split_names
 
-Sources = PathLike | Sequence[PathLike]
+Sources = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 _PAIRS_TO_TELL = 5
 
 
@@ -40,7 +40,8 @@ def read_cohort(
     """Reads one or more sheets of labelled images.
 
     Arguments:
-        sheets: CSV, TSV, xlsx, xls or ods files.
+        sheets: CSV, TSV, xlsx, xls or ods files, or DataFrames. A frame's images may be paths,
+            arrays, tensors or PIL images.
         targets: column names, each optionally with `:binary` or `:continuous`. By default SE and
             AL, or every numeric column of a sheet that has neither.
         strict: raise BinoculaError for problems that stop training; otherwise only list them.
@@ -54,10 +55,10 @@ def read_cohort(
         bit_depth: the bits that 16-bit images really use.
         skip_invalid: leave out invalid cells, rows and images, and list them.
     """
-    paths, options = _paths(sheets), ReadingOptions.of(**reading)
+    listed, options = _listed(sheets), ReadingOptions.of(**reading)
     requests = split_names(targets or ())
     _check_outcome_count(len(requests))
-    table = read_table(paths, [request.partition(":")[0] for request in requests], options)
+    table = read_table(listed, [request.partition(":")[0] for request in requests], options)
     labels = LabelReader(table, options)
     found = labels.read(requests or labels.likely_targets())
     reader = RowReader(table, options, model_has_eyes=None)
@@ -69,7 +70,7 @@ def read_cohort(
     )
     if HIGH_MYOPIA in labels.values:
         layout = layout.model_copy(update={"cutoff": None})
-    cohort = _cohort(paths, table, merged, layout, labels, reader.problems)
+    cohort = _cohort(listed, table, merged, layout, labels, reader.problems)
     settled = tuple(_with_level(target, cohort) for target in found)
     cohort = replace(cohort, layout=layout.model_copy(update={"targets": settled}))
     _check_outcome_count(len(cohort.layout.outcomes))
@@ -81,14 +82,14 @@ def read_cohort(
 def read_inputs(
     sources: Sources, layout: Layout, given: Sequence[str] = (), **reading: Any
 ) -> Cohort:
-    """Sheets, folders or images to predict for, row for row. Only `given` labels are read."""
-    paths, options = _paths(sources), ReadingOptions.of(**reading)
-    sheets = [path for path in paths if path.suffix.lower() in SHEET_SUFFIXES and not path.is_dir()]
-    if sheets and len(sheets) < len(paths):
+    """Sheets, frames, folders or images to predict for, row for row. Only `given` is read."""
+    listed, options = _listed(sources), ReadingOptions.of(**reading)
+    pictures = [path for path in _paths(listed) if not _is_sheet(path)]
+    if 0 < len(pictures) < len(listed):
         raise BinoculaError("Give either sheets, or folders and images. For both, use --images.")
-    if given and not sheets:
+    if given and pictures:
         raise BinoculaError("--given needs a sheet that holds the measured values.")
-    table = read_table(paths, given, options) if sheets else table_of_images(paths, options)
+    table = table_of_images(pictures, options) if pictures else read_table(listed, given, options)
     labels = LabelReader(table, options)
     labels.read([target.request for target in layout.targets if target.name in given])
     reader = RowReader(table, options, layout.eyes)
@@ -99,13 +100,18 @@ def read_inputs(
     # A row's own fault is its status, and stops no other row.
     notes = [p for p in reader.problems if p.kind == "no images" or not p.stops]
     notes += _unpaired(rows, table) if layout.eyes and "patient" not in table else []
-    cohort = _cohort(paths, table, merged, layout, labels, notes)
+    cohort = _cohort(listed, table, merged, layout, labels, notes)
     raise_stops(cohort.problems)
     return cohort
 
 
+def check_no_options(reading: Mapping[str, Any]) -> None:
+    if reading:
+        raise BinoculaError(f"A cohort is read already: give {min(reading)} to read_cohort.")
+
+
 def _cohort(
-    paths: Sequence[Path],
+    sheets: Sequence[Sheet],
     table: Table,
     merged: Merged,
     layout: Layout,
@@ -115,11 +121,14 @@ def _cohort(
     options, has_eyes = labels.options, bool((merged.rows["view"] != "").any())
     unused = unused_notes(table, labels.fields, options, has_eyes)
     problems = (*table.problems, *row_problems, *labels.problems, *merged.problems, *unused)
+    paths, shown = _paths(sheets), set(merged.rows["path"])
+    held = (item for part in table.parts for item in (part.in_memory or {}).items())
     return Cohort(
         rows=merged.rows.drop(columns="occasion").reset_index(drop=True),
         values=merged.values.reset_index(drop=True),
         layout=layout,
         cells=merged.cells.reset_index(drop=True),
+        in_memory={name: source for name, source in held if name in shown},
         headers=table.headers,
         doubts=table.doubts,
         origins=table.origins[merged.rows.index],
@@ -146,11 +155,25 @@ def _unpaired(rows: pd.DataFrame, table: Table) -> Iterator[Problem]:
         yield Problem(UNUSED, table.parts[0].label, message, stops=False)
 
 
-def _paths(sources: Sources) -> list[Path]:
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+def _listed(sources: Sources) -> list[Sheet]:
+    several = isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame)
+    listed: list[Any] = list(sources) if several else [sources]  # type: ignore[arg-type]
     if not listed:
         raise BinoculaError("No input was given.")
-    return [Path(source) for source in listed]
+    if not all(isinstance(source, str | os.PathLike | pd.DataFrame) for source in listed):
+        raise BinoculaError(
+            "Give paths or DataFrames. Images in memory go in a frame's column, as in "
+            "pandas.DataFrame({'image': [first, second]})."
+        )
+    return [source if isinstance(source, pd.DataFrame) else Path(source) for source in listed]
+
+
+def _paths(sheets: Sequence[Sheet]) -> list[Path]:
+    return [sheet for sheet in sheets if isinstance(sheet, Path)]
+
+
+def _is_sheet(path: Path) -> bool:
+    return path.suffix.lower() in SHEET_SUFFIXES and not path.is_dir()
 
 
 def _simulated(paths: Sequence[Path]) -> bool:

@@ -101,6 +101,8 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
         f"{patients} patients, {len(rows)} {unit}"
         f"{f' ({views})' if views else ''}, {readable} images"
     )
+    if cohort.in_memory:
+        yield f"{len(cohort.in_memory)} images are in memory: no cache or cleaned sheet holds them"
     if images.bit_depth:
         yield f"16-bit files are read as {images.bit_depth}-bit; --bit-depth sets this"
     for target in cohort.layout.reported:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from binocula.outputs.kinds import MODEL, VALIDATION
 from binocula.progress import say
 from binocula.quality.known_pictures import KnownPictures
 from binocula.ranks import ranks
+from binocula.reading.reader import Sources, check_no_options, read_cohort
 from binocula.report.study import Study, make_study
 
 _APPARENT = (
@@ -37,7 +39,7 @@ _APPARENT = (
 
 def validate(
     model: Model,
-    cohort: Cohort,
+    cohort: Cohort | Sources,
     *,
     out: PathLike | None = None,
     recalibrate: PathLike | None = None,
@@ -45,16 +47,24 @@ def validate(
     gallery: bool = False,
     accept_unfamiliar: bool = False,
     overwrite: bool = False,
+    **options: Any,
 ) -> Study:
     """Measures a model, unchanged, on other patients. Any whose pictures it knows are left out.
 
     Arguments:
+        cohort: a cohort, or sheets and DataFrames to read the model's targets from.
         out: a folder for the report.
         recalibrate: a folder for a new model: the same networks, calibrated on this cohort.
         by: columns for subgroups in the report.
         gallery: put the images with the worst errors in the report.
         accept_unfamiliar: include images unlike the training images, such as another camera's.
+        options: those of `read_cohort`, such as `targets` and `images`.
     """
+    if isinstance(cohort, Cohort):
+        check_no_options(options)
+    else:
+        own = [target.request for target in model.description.layout.targets]
+        cohort = read_cohort(cohort, options.pop("targets", None) or own, **options)
     with (
         reading(*model.files, *cohort.files),
         claim(out, VALIDATION, overwrite) as report,

@@ -3,6 +3,7 @@
 A shard is a file of pixels and a file of keys. Both are renamed into place, the keys last, and
 never changed, so neither a second run nor a kill can expose half of one. A file that needs its
 cohort's bit depth has its span listed, and its pixels under a key that ends in the depth.
+Images without an identity, such as arrays, stay in memory and leave nothing on disk.
 """
 
 import hashlib
@@ -35,6 +36,7 @@ from binocula.progress import track
 from binocula.ranks import ranks, share, wait
 
 _SHARD_BYTES = 2**27
+_IN_MEMORY = "memory-"
 _Files = Sequence[tuple[str, ImageSource]]  # by key
 
 
@@ -56,7 +58,7 @@ class ImageStack:
     """
 
     size: int
-    shards: list[Path]
+    shards: list[Path | Pixels]
     places: NDArray[np.int64]
     digests: list[str]
     failures: dict[int, str]
@@ -74,7 +76,8 @@ class ImageStack:
         batch = np.empty((len(places), self.size, self.size, 3), np.uint8)
         for slot, (shard, row) in enumerate(places.tolist()):
             if shard not in self._maps:
-                self._maps[shard] = np.load(self.shards[shard], mmap_mode="r")
+                held = self.shards[shard]
+                self._maps[shard] = np.load(held, mmap_mode="r") if isinstance(held, Path) else held
             batch[slot] = self._maps[shard][row]
         return batch
 
@@ -91,7 +94,7 @@ def load_images(
     """
     store = _Store(size)
     present = {at: source for at, source in enumerate(sources) if source}
-    keys = {at: _digest(str(source.identity()).encode()) for at, source in present.items()}
+    keys = {at: _key(source, at) for at, source in present.items()}
     store.fill(
         [(key, present[at]) for at, key in keys.items()], partial(prepare_or_span, size=size)
     )
@@ -123,7 +126,8 @@ class _Store:
         self.folder = cache_folder() / f"v{PREPROCESSING_VERSION}-{size}"
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        self.shards: list[Path] = []
+        self.shards: list[Path | Pixels] = []
+        self._indexes: set[Path] = set()
         self.places: dict[str, tuple[int, int, str]] = {}
         self.spans: dict[str, Span] = {}
         self.reasons: dict[str, str] = {}
@@ -131,13 +135,17 @@ class _Store:
         self._look()
 
     def fill(self, files: _Files, read: Callable[[ImageSource], Pixels | Span]) -> None:
+        self._add([file for file in files if file[0].startswith(_IN_MEMORY)], read, on_disk=False)
+        files = [file for file in files if not file[0].startswith(_IN_MEMORY)]
         if ranks().size > 1:  # ranks that share a cache then decode each image once between them
             self._add(share(files), read)
             wait()
             self._look()
         self._add(files, read)
 
-    def _add(self, files: _Files, read: Callable[[ImageSource], Pixels | Span]) -> None:
+    def _add(
+        self, files: _Files, read: Callable[[ImageSource], Pixels | Span], on_disk: bool = True
+    ) -> None:
         needed = {k: source for k, source in files if k not in self.places and k not in self.spans}
         if not needed:
             return
@@ -152,17 +160,26 @@ class _Store:
                 fresh[key] = result
                 self.decoded += 1
                 if len(fresh) * result.nbytes >= _SHARD_BYTES:
-                    self._register(_write_shard(self.folder, fresh))
+                    self._keep(fresh, on_disk)
                     fresh = {}
         if fresh:
-            self._register(_write_shard(self.folder, fresh))
-        if spans := {key: astuple(self.spans[key]) for key in needed if key in self.spans}:
+            self._keep(fresh, on_disk)
+        spans = {key: astuple(self.spans[key]) for key in needed if key in self.spans}
+        if spans and on_disk:
             with writing_file(self.folder / f"{uuid.uuid4().hex}.spans") as draft:
                 draft.write_text(json.dumps(spans))
 
+    def _keep(self, images: dict[str, Pixels], on_disk: bool) -> None:
+        if on_disk:
+            self._register(_write_shard(self.folder, images))
+            return
+        for row, (key, pixels) in enumerate(images.items()):
+            self.places[key] = len(self.shards), row, pixel_digest(pixels)
+        self.shards.append(np.stack(list(images.values())))
+
     def _look(self) -> None:
         for index in sorted(self.folder.glob("*.keys")):
-            if index.with_suffix(".npy") not in self.shards:
+            if index not in self._indexes:
                 self._register(index)
         for listing in self.folder.glob("*.spans"):
             with suppress(OSError, ValueError):
@@ -177,6 +194,12 @@ class _Store:
                 shard = len(self.shards)
                 self.places |= {k: (shard, row, digest) for row, (k, digest) in enumerate(entries)}
                 self.shards.append(index.with_suffix(".npy"))
+                self._indexes.add(index)
+
+
+def _key(source: ImageSource, position: int) -> str:
+    identity = source.identity()
+    return f"{_IN_MEMORY}{position}" if identity is None else _digest(identity.encode())
 
 
 def _digest(data: bytes) -> str:

@@ -37,6 +37,11 @@ def decode(file: BinaryIO, size: int) -> Image.Image | Samples:
     jpeg.drafted(image, size)
     if image.format in ("JPEG", "MPO"):
         jpeg.check_filled(image)
+    return upright_rgb(image)
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """It may change `image`. What is fully transparent becomes black, unless all of it is."""
     ImageOps.exif_transpose(image, in_place=True)
     if image.has_transparency_data and (colour := image.convert("RGBA")).getbbox():
         image = Image.new("RGB", image.size)
@@ -82,7 +87,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 def _deep_png(data: bytes, image: Image.Image) -> Samples:
     orientation = image.getexif().get(_Tag.Orientation, 1)
-    values, bits = _without_alpha(imagecodecs.png_decode(data), image), None
+    values, bits = without_alpha(imagecodecs.png_decode(data), image.has_transparency_data), None
     chunk = data.find(b"sBIT", 0, data.find(b"IDAT"))
     if chunk > 0 and (significant := data[chunk + 4]) < 16:
         # The standard has such values stretched to 16 bits, but cameras also leave them be.
@@ -95,24 +100,28 @@ def _deep_tiff(data: bytes, image: Image.Image) -> Samples:
     values = imagecodecs.tiff_decode(data, index=image.tell())
     if values.ndim == 3 and tags.get(_Tag.PlanarConfiguration) == _PLANAR:
         values = np.moveaxis(values, 0, 2)
-    if values.min() < 0 or values.max() >= 2**16:
-        raise BinoculaError("its values are negative or exceed 16 bits; save it with 8 or 16 bits")
     stored, top = max(tags[_Tag.BitsPerSample]), np.max(tags.get(_Tag.MaxSampleValue, 0))
     declared = [stored, *(depth for depth in DEPTHS if top == 2**depth - 1)]
     return Samples(
-        _without_alpha(values.astype(np.uint16), image),
+        without_alpha(sixteen_bit(values), image.has_transparency_data),
         min(declared) if min(declared) < 16 else None,
         inverted=tags.get(_Tag.PhotometricInterpretation) == _WHITE_IS_ZERO,
         orientation=tags.get(_Tag.Orientation, 1),
     )
 
 
-def _without_alpha(values: NDArray[np.integer], image: Image.Image) -> NDArray[np.integer]:
+def sixteen_bit(values: NDArray[Any]) -> NDArray[np.uint16]:
+    if values.min() < 0 or values.max() >= 2**16:
+        raise BinoculaError("its values are negative or exceed 16 bits; save it with 8 or 16 bits")
+    return values.astype(np.uint16)
+
+
+def without_alpha(values: NDArray[np.integer], transparent: bool) -> NDArray[np.integer]:
     """What is fully transparent becomes black, unless all of it is."""
     if values.ndim == 2:
         return values
     colour = values[..., :3] if values.shape[2] >= 3 else values[..., :1]
-    if image.has_transparency_data and values.shape[2] in (2, 4) and values[..., -1].any():
+    if transparent and values.shape[2] in (2, 4) and values[..., -1].any():
         colour = colour * (values[..., -1:] > 0)
     return colour if colour.shape[2] == 3 else colour[..., 0]
 

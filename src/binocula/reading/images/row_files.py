@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from binocula.data.images.dicom import Tags
 from binocula.data.numbers import is_missing
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.reading.dates import Days
+from binocula.reading.images.file_names import FileName
 from binocula.reading.images.folders import Finder, ImageFile
 from binocula.reading.images.matching import Matcher
 from binocula.reading.options import ReadingOptions
@@ -42,10 +44,17 @@ def table_of_images(sources: Sequence[Path], options: ReadingOptions) -> Table:
 def files_by_path(table: Table, options: ReadingOptions) -> Files:
     finder, homes = Finder(options.naming), [str(part.folder) for part in table.parts]
     cells = list(zip(unescaped(table.column("image")), [homes[p] for p in table.part], strict=True))
-    named = [key for key in dict.fromkeys(cells) if len(key[0]) > 4 or not is_missing(key[0])]
+    # An image in memory has no name or tag to say whose it is, so none is like another's.
+    held = {
+        row: ImageFile(name, name, FileName(rest=(name,)), Tags())
+        for row, (name, _) in enumerate(cells)
+        if name in (table.parts[table.part[row]].in_memory or ())
+    }
+    written = dict.fromkeys(key for row, key in enumerate(cells) if row not in held)
+    named = [key for key in written if len(key[0]) > 4 or not is_missing(key[0])]
     paths = finder.resolve(named, options.folder)
     files = {key: finder.describe(path, key[0]) for key, path in zip(named, paths, strict=True)}
-    return [files.get(key) for key in cells]
+    return [held.get(row) or files.get(key) for row, key in enumerate(cells)]
 
 
 def files_by_name(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from binocula.data.eyes import parse_eye
 from binocula.data.fields import field_of
+from binocula.data.origins import row_name
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.reading.sheets.columns import Column
@@ -24,7 +25,7 @@ _SUMMARY = re.compile(
 def with_block_eyes(grid: Grid, named: Collection[str]) -> Grid:
     """Where a line such as `Left eye` starts each block of rows, it becomes an eye column."""
     titles = {i: eye for i, row in enumerate(grid.rows) if (eye := parse_eye(_only_text(row)))}
-    if len(set(titles.values())) < 2:
+    if grid.stacks or len(set(titles.values())) < 2:
         return grid
     rows = [row for i, row in enumerate(grid.rows) if i not in titles]
     start, stacks = find_header(rows, named) or (0, [["eye"]])
@@ -51,18 +52,18 @@ def read_body(
     rows, numbers = [], []
     for row, number in zip(grid.rows[start:], grid.numbers[start:], strict=True):
         cells = row[:width] + [""] * (width - len(row))
-        text, first = _only_text(row), next(filter(None, row))
+        text, first = _only_text(row), next(filter(None, row), "")
         merged = len(set(cells)) == 1 and " " in text
         lone = width > 1 and text and (merged or sum(map(bool, row)) == 1)
         pictured = not merged and any(
             cells[i] not in ("", first) or lone for i in pictures if cells[i]
         )
         summary = _SUMMARY.fullmatch(first) and not any(parse_eye(cells[i]) for i in eyes)
-        if row in header or ((lone or summary) and not pictured):
+        footnote = lone and grid.index is None  # a frame's row with one cell is still a row
+        if row in header or ((footnote or summary) and not pictured):
             message = "left out: it is a header, a total or a single cell."
-            problems.append(
-                Problem("row without data", f"{grid.label} row {number}", message, False)
-            )
+            where = row_name(grid.label, number, grid.index)
+            problems.append(Problem("row without data", where, message, False))
         elif not grid.worksheet and len(row) > spanned and any(row[width:]):
             raise BinoculaError(
                 f"{grid.label} row {number} has {len(row)} cells under {width} headers, so its "

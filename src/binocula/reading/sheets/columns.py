@@ -19,6 +19,7 @@ from binocula.data.fields import (
     letters_of,
     words_of,
 )
+from binocula.data.images.memory import names_held_image
 from binocula.data.images.preparation import IMAGE_SUFFIXES
 from binocula.outcomes import AL, QUANTITIES, SE
 from binocula.reading.options import ReadingOptions
@@ -200,7 +201,8 @@ def mostly(cells: Sequence[str], test: Callable[[str], object]) -> bool:
 
 
 def _are_files(cells: Sequence[str]) -> bool:
-    return mostly(cells, lambda cell: cell.lower().endswith((*IMAGE_SUFFIXES, ".dcm")))
+    suffixes = (*IMAGE_SUFFIXES, ".dcm")
+    return mostly(cells, lambda cell: cell.lower().endswith(suffixes) or names_held_image(cell))
 
 
 def are_lengths(cells: Sequence[str]) -> bool:

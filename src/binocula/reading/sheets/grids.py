@@ -1,11 +1,14 @@
 """Spreadsheets and delimited text, as grids of text cells."""
 
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from zipfile import ZipFile
 
+import pandas as pd
+
+from binocula.data.images.sources import ImageSource
 from binocula.errors import BinoculaError
 from binocula.reading.sheets.delimited import read_delimited
 from binocula.reading.sheets.ods import read_ods
@@ -21,12 +24,18 @@ _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class Grid:
-    """The rows of one sheet that hold anything, with the numbers that a spreadsheet shows."""
+    """The rows of one sheet that hold anything, with the numbers that a spreadsheet shows.
+
+    A frame also knows its headers (`stacks`), its rows' labels, and the images that cells name.
+    """
 
     path: Path
     worksheet: str
     rows: list[list[str]]
     numbers: list[int]
+    stacks: list[list[str]] | None = None
+    index: pd.Index | None = None
+    in_memory: Mapping[str, ImageSource] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

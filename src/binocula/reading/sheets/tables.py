@@ -1,6 +1,6 @@
 """Long, wide and one-file-an-eye sheets, as one table of text with a row an eye."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from binocula.data.eyes import eye_in_title, split_eye
 from binocula.data.fields import IDENTIFYING, field_of, missing_column
+from binocula.data.images.memory import HeldImages
+from binocula.data.images.sources import ImageSource
 from binocula.data.origins import Origins, Source
 from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError, nearest
@@ -19,8 +21,11 @@ from binocula.reading.dates import visit_in_title
 from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.bodies import read_body, with_block_eyes
 from binocula.reading.sheets.columns import Claim, Column, read_columns
+from binocula.reading.sheets.frames import frame_grid
 from binocula.reading.sheets.grids import Grid, read_grids
 from binocula.reading.sheets.headers import find_header
+
+Sheet = Path | pd.DataFrame
 
 _SAMPLE = 200  # rows that a guess is tried on
 
@@ -33,6 +38,8 @@ class Part:
     folder: Path
     fields: dict[str, list[Column]]
     eye: str | None = None
+    index: pd.Index | None = None
+    in_memory: Mapping[str, ImageSource] | None = None
 
     def claim(self, field: str) -> Claim:
         return self.fields[field][0].claim if field in self.fields else Claim.HEADER
@@ -96,6 +103,7 @@ class Table:
                 part.label,
                 {f: (c[0].letter, c[0].header) for f, c in part.fields.items()},
                 part.eye,
+                part.index,
             )
             for part in self.parts
         )
@@ -105,17 +113,16 @@ class Table:
         return self.origins.where(row, field)
 
 
-def read_table(paths: Sequence[Path], targets: Collection[str], options: ReadingOptions) -> Table:
+def read_table(sheets: Sequence[Sheet], targets: Collection[str], options: ReadingOptions) -> Table:
     """Reads every sheet, in order. `targets` help to find the header, and win over guesses."""
     parts: list[Part] = []
     frames: list[pd.DataFrame] = []
     problems: list[Problem] = []
     titles: list[str] = []
-    for path in paths:
-        grids = read_grids(path, options.encoding)
+    for path, grids in _grids(sheets, options):
         for grid, start, columns in _headed(path, grids, targets, options, problems):
             body, sheet = read_body(grid, start, columns, options.fill_down, problems), len(parts)
-            for part in _parts(grid, columns, len(grids) > 1, len(paths) > 1):
+            for part in _parts(grid, columns, len(grids) > 1, len(sheets) > 1):
                 frames.append(_cells(part, body, columns).assign(_part=len(parts), _sheet=sheet))
                 parts.append(part)
                 titles.append(visit_in_title(grid.worksheet) or visit_in_title(path.stem))
@@ -130,10 +137,20 @@ def read_table(paths: Sequence[Path], targets: Collection[str], options: Reading
         frames = [_for_both_eyes(frame) for frame in frames]
     table = pd.concat(frames).rename_axis("_row").reset_index().fillna("")
     if table.empty:
-        raise BinoculaError(f"{paths[0]} has a header but no rows.")
+        raise BinoculaError(f"{parts[0].label} has a header but no rows.")
     table = table.sort_values(["_sheet", "_row"], kind="stable", ignore_index=True)
     cells = table.drop(columns=["_part", "_row", "_sheet"])
     return Table(cells, table["_part"].to_numpy(), table["_row"].to_numpy(), parts, problems)
+
+
+def _grids(sheets: Sequence[Sheet], options: ReadingOptions) -> Iterator[tuple[Path, list[Grid]]]:
+    held = HeldImages()
+    for number, sheet in enumerate(sheets, 1):
+        if isinstance(sheet, Path):
+            yield sheet, read_grids(sheet, options.encoding)
+        else:
+            grid = frame_grid(sheet, f"DataFrame {number}" if sheets[1:] else "DataFrame", held)
+            yield grid.path, [grid]
 
 
 def _headed(
@@ -146,7 +163,8 @@ def _headed(
     """The worksheets that hold data, each with its first row of data and its columns."""
     found, named = [], [*targets, *options.columns.values()]
     for grid in (with_block_eyes(grid, named) for grid in grids):
-        start, stacks = find_header(grid.rows, named) or (0, [])
+        header = (1, grid.stacks) if grid.stacks else find_header(grid.rows, named)
+        start, stacks = header or (0, [])
         step = 1 + (len(grid.rows) - start) // _SAMPLE
         columns = read_columns(stacks, grid.rows[start::step], targets, options)
         if columns and (len(grids) == 1 or {"patient", "image"} & {c.field for c in columns}):
@@ -181,7 +199,7 @@ def _parts(grid: Grid, columns: list[Column], several: bool, more_files: bool) -
             if column.eye in (None, eye) and tied:
                 fields.setdefault(column.field, []).append(column)
         label = grid.label if several else grid.path.name
-        yield Part(label, grid.path.absolute().parent, fields, eye)
+        yield Part(label, grid.path.absolute().parent, fields, eye, grid.index, grid.in_memory)
 
 
 def _cells(part: Part, body: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
