@@ -70,7 +70,7 @@ def test_the_command_writes_csv_and_arrays(model, saved, few, tmp_path):
         assert arrays["status"].tolist() == expected["status"].tolist()
         for found in (arrays["features"], table.iloc[:, 4:]):
             np.testing.assert_allclose(found, expected.iloc[:, 4:], atol=1e-5)
-    table.assign(mine=1).to_csv(tmp_path / "f.csv", index=False)
+    table.copy().assign(mine=1).to_csv(tmp_path / "f.csv", index=False)
     with pytest.raises(SystemExit):
         main(["embed", str(saved), str(few), "--out", str(tmp_path / "f.csv"), "--overwrite"])
     assert "mine" in pd.read_csv(tmp_path / "f.csv")

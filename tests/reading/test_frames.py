@@ -48,7 +48,7 @@ def test_a_frame_gives_its_sheets_cohort(frame, cohort, change):
     pd.testing.assert_frame_equal(found.rows[names], cohort.rows[names])
     pd.testing.assert_frame_equal(found.values, cohort.values, check_exact=True)
     for row in (0, 179):
-        assert (prepare(found.images[row], 32) == prepare(cohort.images[row], 32)).all()
+        assert (prepare(found.images[row], 96) == prepare(cohort.images[row], 96)).all()
 
 
 def test_cells_of_every_type():
