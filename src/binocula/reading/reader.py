@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from binocula.reading.sheets.tables import Sheet, Table, read_table
 from binocula.reading.unused import unused_notes
 from binocula.settings import split_names
 
-Sources = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
+Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 _PAIRS_TO_TELL = 5
 
 
@@ -155,9 +155,9 @@ def _unpaired(rows: pd.DataFrame, table: Table) -> Iterator[Problem]:
         yield Problem(UNUSED, table.parts[0].label, message, stops=False)
 
 
-def _listed(sources: Sources) -> list[Sheet]:
+def _listed(sources: Any) -> list[Sheet]:
     several = isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame)
-    listed: list[Any] = list(sources) if several else [sources]  # type: ignore[arg-type]
+    listed = list(sources) if several else [sources]
     if not listed:
         raise BinoculaError("No input was given.")
     if not all(isinstance(source, str | os.PathLike | pd.DataFrame) for source in listed):

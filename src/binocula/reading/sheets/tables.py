@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from binocula.reading.sheets.frames import frame_grid
 from binocula.reading.sheets.grids import Grid, read_grids
 from binocula.reading.sheets.headers import find_header
 
-Sheet = Path | pd.DataFrame
+Sheet: TypeAlias = Path | pd.DataFrame
 
 _SAMPLE = 200  # rows that a guess is tried on
 
