@@ -49,7 +49,7 @@ def test_a_cohort_has_one_depth_whatever_its_glints_and_dim_pictures(bits, tmp_p
     paths = saved(tmp_path, [deep(bits), glinting, deep(bits, PIXELS // 2), PIXELS])
     images = load_files(paths, 48)
     assert (images.bit_depth, images.failures) == (bits, {})
-    assert find_scale(paths, None, None).bit_depth == bits
+    assert find_scale([EncodedImage(path) for path in paths], None, None).bit_depth == bits
     assert_same(images[[0, 3]])
     assert_same(images[[1]][0, 1:], PIXELS[1:])
     assert (images[[1]][0, 0, :3] == 255).all()

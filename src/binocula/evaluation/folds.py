@@ -41,7 +41,7 @@ def run_folds(
                 training.features.of(architecture)
     own, fresh = share(pending), []
     run = delayed(partial(_run, training, methods, pictured, jobs > 1))
-    pool = Parallel(jobs, return_as="generator_unordered", mmap_mode="c")
+    pool = Parallel(jobs, return_as="generator_unordered", max_nbytes=None)  # no image in a file
     try:
         with alone():
             work = pool(map(run, own, cycle(_devices(training.images.device, jobs))))
