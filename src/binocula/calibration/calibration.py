@@ -14,6 +14,7 @@ from binocula.calibration.fusion import (
     ABSENT,
     ALONE,
     MIN_PAIRS,
+    MIN_PAIRS_WITH_PRIOR,
     TOGETHER,
     Fusion,
     alone,
@@ -21,6 +22,7 @@ from binocula.calibration.fusion import (
     pooled,
 )
 from binocula.calibration.gaps import LOGIT_FLATTENING, Gaps, gapless
+from binocula.calibration.prior import ErrorPrior, Prior
 from binocula.copula import Binary, Copula, Joint, Normal
 from binocula.copula.marginals import Marginals
 from binocula.errors import BinoculaError
@@ -151,6 +153,7 @@ def calibrate(
     layout: Layout,
     fused: bool,
     fellow: bool = True,
+    prior: Prior | None = None,
 ) -> tuple[Calibration, Tensor]:
     """Fits to `labels` (exams, outcomes) of patients whom the networks never saw.
 
@@ -169,6 +172,7 @@ def calibrate(
         layout,
         fused,
         fellow,
+        prior,
     )
 
     def predicted(shown: Tensor) -> Tensor:
@@ -192,6 +196,8 @@ def calibrate(
             if fused and not target.binary
             else None
         )
+        if scale and prior:
+            scale = prior.error_scale(t, scale, count)
         error_scales.append(scale if scale and any(scale.slopes) else None)
 
     def standardised(shown: Tensor, exams: Tensor) -> tuple[Tensor, Tensor]:
@@ -204,28 +210,39 @@ def calibrate(
     if inputs.covariates.shape[2]:
         continuous = torch.tensor([not target.binary for target in layout.targets])
         gaps = Gaps.fit(inputs.covariates, (by_view - means) * continuous, mask, fitted)
-    errors = _fit_patterns(standardised, fitted, layout)
+    errors = _fit_patterns(standardised, fitted, layout, prior)
     calibration = Calibration(fusion=fusion, error_scales=error_scales, errors=errors, gaps=gaps)
     return calibration, calibration.flattened(pooled(means, mask, layout), inputs, layout)
 
 
 def _fit_patterns(
-    standardised: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], mask: Tensor, layout: Layout
+    standardised: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
+    mask: Tensor,
+    layout: Layout,
+    prior: Prior | None,
 ) -> list[Errors]:
     views, several = range(len(layout.views)), mask.sum(1) > 1
-    paired = several.sum() >= MIN_PAIRS
+    priors = prior.errors if prior else [None] * (1 + len(views))
+    covered = priors[0] and len(priors[0].outcomes) == len(layout.outcomes)
+    paired = several.sum() >= (MIN_PAIRS_WITH_PRIOR if covered else MIN_PAIRS)
     together = _fit_errors(
-        *standardised(mask, several if paired else mask.any(1)), layout, layout.eyes
+        *standardised(mask, several if paired else mask.any(1)), layout, layout.eyes, priors[0]
     )
     if not paired:
         return [together] * (1 + len(views))
     singles = [standardised(alone(mask, v), mask[:, v]) for v in views]
     if not layout.eyes:
-        return [together, *(_fit_errors(*single, layout, False) for single in singles)]
+        return [
+            together,
+            *(
+                _fit_errors(*single, layout, False, priors[1 + v])
+                for v, single in enumerate(singles)
+            ),
+        ]
     outputs, labels = (
         torch.cat([od, os[:, layout.swapped]]) for od, os in zip(*singles, strict=True)
     )
-    right = _fit_errors(outputs, labels, layout, False)
+    right = _fit_errors(outputs, labels, layout, False, priors[1])
     return [together, right, right.reordered(layout.swapped)]
 
 
@@ -240,7 +257,13 @@ def fit_copula(outputs: Tensor, labels: Tensor, layout: Layout, margin: str = "n
     return Copula.fit(outputs, labels, layout.margins(margin), _SHRINKAGE)
 
 
-def _fit_errors(outputs: Tensor, labels: Tensor, layout: Layout, symmetric: bool) -> Errors:
+def _fit_errors(
+    outputs: Tensor,
+    labels: Tensor,
+    layout: Layout,
+    symmetric: bool,
+    prior: ErrorPrior | None = None,
+) -> Errors:
     copula = fit_copula(outputs, labels, layout)
     scales = torch.tensor(
         [float(m.scale) if isinstance(m, Normal) else 1.0 for m in copula.margins]
@@ -248,6 +271,8 @@ def _fit_errors(outputs: Tensor, labels: Tensor, layout: Layout, symmetric: bool
     # A scale from few patients is itself uncertain; this widens it as Student's t does.
     scales *= 1 + 1.5 / labels.isfinite().sum(0).clamp(min=2)
     correlation = copula.correlation
+    if prior:
+        scales, correlation = prior.shrink(scales, correlation, labels, layout)
     if symmetric:
         order = layout.swapped
         scales = ((scales.square() + scales[order].square()) / 2).sqrt()

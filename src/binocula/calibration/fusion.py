@@ -11,13 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from binocula.calibration.regression import Array, regress
+from binocula.calibration.prior import Prior
+from binocula.calibration.regression import Array, Fit, regress, weigh
 from binocula.outcomes import Layout, Record
 
 TOGETHER, ALONE, ABSENT = range(3)
 MIN_PAIRS = 20
+MIN_PAIRS_WITH_PRIOR = 5
 # The penalties tried, in rows: on a target's own outputs and covariates, and on other targets'.
 _PENALTIES = ((1.0, 1e9), (30.0, 1e9), (30.0, 30.0), (3.0, 100.0))
+# Towards a prior: the penalties on slopes and on the intercept, and the odds beforehand, against
+# 1 for each fit without the prior. None stands for the earlier model's number of patients.
+_TOWARDS_PRIOR = ((None, None, 24.0), (None, 0.01, 8.0), (30.0, 0.01, 4.0))
 
 
 def fusion_inputs(outputs: Tensor, mask: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,6 +83,7 @@ class Fusion(Record):
         layout: Layout,
         fused: bool,
         fellow: bool,
+        prior: Prior | None = None,
     ) -> tuple[Self, Tensor]:
         """Fits on held-out `outputs` and `labels` (exams, views, targets).
 
@@ -98,7 +104,13 @@ class Fusion(Record):
         for situation, slots, used in [*plans, (ABSENT, company, source != 0)]:
             for t, target in enumerate(layout.targets):
                 y = labels[..., t][slots]
-                joined = fellow and width and _enough(y, slot_patients[slots], target.binary)
+                earlier = None
+                if prior and prior.means[situation, ..., t].isfinite().all():
+                    earlier = prior.means[situation, ..., t].numpy()[slots], prior.patients
+                needed = MIN_PAIRS_WITH_PRIOR if earlier else MIN_PAIRS
+                joined = (
+                    fellow and width and _enough(y, slot_patients[slots], target.binary, needed)
+                )
                 if situation != ALONE and not joined:
                     weights[situation, t] = weights[ALONE, t]
                     if situation == TOGETHER:
@@ -118,15 +130,16 @@ class Fusion(Record):
                         target.binary,
                         views,
                         layout.eyes,
+                        earlier,
                     )
                     continue
                 held_out[situation, ..., t] = inputs @ weights[situation, t]
         return cls(weights=weights.tolist()), torch.from_numpy(held_out)
 
 
-def _enough(labels: Array, patients: NDArray[np.int64], binary: bool) -> bool:
+def _enough(labels: Array, patients: NDArray[np.int64], binary: bool, needed: int) -> bool:
     seen = ~np.isnan(labels)
-    return len(set(patients[seen])) >= MIN_PAIRS and (not binary or len(set(labels[seen])) > 1)
+    return len(set(patients[seen])) >= needed and (not binary or len(set(labels[seen])) > 1)
 
 
 def _fit_slots(
@@ -137,8 +150,12 @@ def _fit_slots(
     binary: bool,
     views: int,
     shared_intercept: bool,
+    earlier: tuple[Array, int] | None,
 ) -> tuple[Array, Array]:
-    """Weights on the raw inputs, whose last columns mark the view, and held-out predictions."""
+    """Weights on the raw inputs, whose last columns mark the view, and held-out predictions.
+
+    `earlier` holds a prior's predictions and its number of patients.
+    """
     values, marks = inputs[:, :-views], inputs[:, -views:]
     centre, spread = values.mean(0), values.std(0)
     gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
@@ -157,6 +174,26 @@ def _fit_slots(
         for near, far in _PENALTIES[: None if foreign.any() else 2]
     ]
     best = min(fits, key=lambda fit: fit.loss)
+    if earlier:
+        means, count = earlier[0] - level, earlier[1]
+        # Its predictions, restated in these inputs, which may lack some of its own or add others.
+        slight = np.r_[np.where(foreign, 0.3, 0.03), intercepts]
+        weights = regress(design, means, patients, slight, False).weights
+        odds = [1.0] * len(fits)
+        for slope, intercept, chance in _TOWARDS_PRIOR:
+            slope_penalties = np.where(foreign, max(count, slope or 0), slope or count)
+            penalties = np.r_[slope_penalties, intercepts[:-1], intercept or count]
+            fits.append(regress(design, labels - level, patients, penalties, binary, weights))
+            odds.append(chance)
+        best = _average(fits, weigh(fits, np.array(odds), labels, patients, binary))
     slopes = best.weights[: len(gain)] * gain
     offsets = best.weights[len(gain) : -1] + best.weights[-1] + level - slopes @ centre
     return np.r_[slopes, offsets], best.held_out + level
+
+
+def _average(fits: list[Fit], shares: Array) -> Fit:
+    return Fit(
+        shares @ np.stack([fit.weights for fit in fits]),
+        shares @ np.stack([fit.held_out for fit in fits]),
+        float(shares @ [fit.loss for fit in fits]),
+    )

@@ -1,5 +1,6 @@
 """Small penalised regressions, with each patient's prediction from the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +20,14 @@ class Fit:
 
 
 def regress(
-    inputs: Array, labels: Array, patients: NDArray[np.int64], penalties: Array, binary: bool
+    inputs: Array,
+    labels: Array,
+    patients: NDArray[np.int64],
+    penalties: Array,
+    binary: bool,
+    prior: Array | float = 0.0,
 ) -> Fit:
-    """Ridge or logistic regression with a penalty for each column. NaN labels are not fitted."""
+    """Ridge or logistic regression, each weight drawn to its `prior`. NaN labels are not fitted."""
     seen = ~np.isnan(labels)
     labels, weights = np.nan_to_num(labels), np.zeros(inputs.shape[1])
     for _ in range(_NEWTON_STEPS):
@@ -30,7 +36,7 @@ def regress(
         curvature = seen * (fitted * (1 - fitted) + 1e-9 if binary else 1.0)
         residuals = seen * (labels - fitted)
         inverse = np.linalg.inv((inputs.T * curvature) @ inputs + np.diag(penalties))
-        step = inverse @ (inputs.T @ residuals - penalties * weights)
+        step = inverse @ (inputs.T @ residuals - penalties * (weights - prior))
         weights = weights + step
         if np.abs(step).max() < 1e-3:
             break
@@ -42,3 +48,13 @@ def regress(
     held_out = inputs @ weights - (inputs * influence[patient]).sum(1) / (1 - leverage[patient])
     losses = np.logaddexp(0, held_out) - labels * held_out if binary else (labels - held_out) ** 2
     return Fit(weights, held_out, float(losses[seen].sum()))
+
+
+def weigh(
+    fits: Sequence[Fit], odds: Array, labels: Array, patients: NDArray[np.int64], binary: bool
+) -> Array:
+    """Each fit's share: its `odds` times the likelihood of left-out patients, each counted once."""
+    seen, losses = ~np.isnan(labels), np.array([fit.loss for fit in fits])
+    per_patient = losses / seen.sum() if binary else np.log(losses + 1e-12) / 2
+    shares: Array = odds * np.exp(len(set(patients[seen])) * (per_patient.min() - per_patient))
+    return shares / float(shares.sum())

@@ -2,6 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import binocula
 from binocula.cli import options as o
@@ -56,6 +59,7 @@ def train(
     *,
     targets: o.Targets,
     out: Path,
+    from_model: Annotated[Path | None, Parameter(name="--from")] = None,
     holdout: float = 0.2,
     by: o.By = (),
     gallery: o.Gallery = False,
@@ -69,6 +73,8 @@ def train(
     ----------
     out:
         The model's folder.
+    from_model:
+        The folder of a model to start from, in place of a recipe.
     holdout:
         The share of patients to test on; 0 for no test and no report.
     """
@@ -76,6 +82,7 @@ def train(
     model = binocula.train(
         cohort,
         out=out,
+        from_model=from_model,
         holdout=holdout,
         by=by,
         gallery=gallery,

@@ -42,10 +42,11 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
     outputs = torch.cat([values[..., :0], *(group.outputs.double() for group in trained)], dim=2)
     difficulty = training.appearance.difficulty * bool(trained)
     inputs = CalibrationInputs(outputs, data.mask, values, difficulty)
-    stack = training.images.stack
+    stack, parent = training.images.stack, training.parent
+    pictures = parent.description.pictures if parent else KnownPictures(complete=True)
     description = Description(
         size=training.recipe.size,
-        bit_depth=stack.bit_depth,
+        bit_depth=stack.bit_depth or (parent.description.bit_depth if parent else None),
         layout=data.layout,
         covariates=covariates,
         ensembles=[
@@ -58,7 +59,7 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
         ],
         provenance=_provenance(training, learn),
         libraries=library_versions(),
-        pictures=KnownPictures.of([stack.digests[row] for row in data.rows(learn)]),
+        pictures=pictures.including([stack.digests[row] for row in data.rows(learn)]),
         **fitted_parts(
             inputs[learn],
             training.appearance[learn],
@@ -67,22 +68,33 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
             data.layout,
             fused=not trained or training.recipe.fused,
             fellow=not method.separate,
+            prior=parent.prior(data, names)[learn] if parent and trained else None,
         ),
     )
     return Fitted(description, trained, inputs)
 
 
 def _provenance(training: Training, learn: Indices) -> Provenance:
-    data, layout = training.data, training.data.layout
-    labels = data.labels_by_view(learn).flatten(0, 1).numpy()
-    ranges = zip(layout.targets, np.nanmin(labels, 0), np.nanmax(labels, 0), strict=True)
+    data, layout, parent = training.data, training.data.layout, training.parent
     return Provenance(
         recipe=training.recipe.name,
         seed=training.settings.seed,
         patients=len(set(data.patients[learn])),
         images=dict(zip(layout.views, data.mask[learn].sum(0).tolist(), strict=True)),
-        simulated=data.cohort.simulated,
-        label_ranges={
-            target.name: (low, high) for target, low, high in ranges if not target.binary
-        },
+        simulated=data.cohort.simulated or bool(parent and parent.description.provenance.simulated),
+        lineage=parent.lineage if parent else [],
+        label_ranges=_label_ranges(training, learn),
     )
+
+
+def _label_ranges(training: Training, learn: Indices) -> dict[str, tuple[float, float]]:
+    """A parent's labels count too."""
+    data, parent, ranges = training.data, training.parent, {}
+    earlier = parent.description.provenance.label_ranges if parent else {}
+    for target, labels in zip(
+        data.layout.targets, data.labels_by_view(learn).unbind(2), strict=True
+    ):
+        if not target.binary:
+            values = np.append(labels.numpy(), earlier.get(target.name, ()))
+            ranges[target.name] = np.nanmin(values), np.nanmax(values)
+    return ranges

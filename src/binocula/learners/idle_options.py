@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 from binocula.errors import BinoculaError
-from binocula.learners.recipes import Recipe
+from binocula.learners.recipes import INHERITED, Recipe
 from binocula.outcomes import Layout
 from binocula.settings import Settings
 
@@ -40,4 +40,10 @@ def idle_settings(recipe: Recipe, layout: Layout, methods: Sequence[str]) -> dic
         (named and named <= {*_IMAGE_FREE}, "epochs backbone weights", f"{listed} uses no image"),
         (named == {"mean"}, "covariates", f"{listed} uses no covariate"),
     ]
+    if recipe.name == INHERITED:
+        kept = "--from keeps that model's"
+        causes += [
+            (True, "recipe backbone size weights epochs margin", f"{kept} networks"),
+            (recipe.fixed_cutoff, "cutoff", f"{kept} cut-off"),
+        ]
     return {name: why for holds, names, why in causes if holds for name in names.split()}

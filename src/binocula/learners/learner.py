@@ -12,6 +12,7 @@ from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.exam_images import ExamImages
 from binocula.learners.features import FrozenFeatures
 from binocula.learners.methods import Method
+from binocula.learners.parent import Parent
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.network import Architecture, Network
 from binocula.outcomes import Layout, Record
@@ -49,7 +50,7 @@ class Trained:
 class Task:
     """Learn from the exams `learn`, and also predict `test`, without reading its labels.
 
-    `earlier` holds what the recipe's earlier learners gave.
+    `earlier` holds what the recipe's earlier learners gave, and `parent` the model of `--from`.
     """
 
     data: TrainingSet
@@ -61,6 +62,7 @@ class Task:
     seed: int
     method: Method
     earlier: Sequence[Trained] = ()
+    parent: Parent | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, work: Callable[[], Value]) -> Value:

@@ -1,14 +1,16 @@
 """Ridge regression on the features of a frozen, pretrained network."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
+from torch import Tensor
 
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.ridge.head import RidgeHead
 from binocula.learners.ridge.path import ROWS_AT_ONCE
-from binocula.learners.training_set import Indices
-from binocula.networks.network import Architecture
+from binocula.learners.training_set import Indices, TrainingSet
+from binocula.networks.network import Architecture, Head
 from binocula.outcomes import Layout
 
 
@@ -27,12 +29,7 @@ class Probe(Learner):
     def _fit(self, task: Task, exams: Indices) -> Trained:
         data, features = task.data, task.features.of(self.architecture)
         network = task.features.network(self.architecture)
-        mask, labels = torch.zeros_like(data.mask), torch.full_like(data.labels, torch.nan)
-        mask[exams], labels[exams] = data.mask[exams], data.labels[exams]
-        ridge = RidgeHead(features, mask, labels, data.patients, network.widths, data.layout)
-        head, held_out = ridge.fit()
-        outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
-        outputs = held_out.where(mask[..., None], outputs.view_as(held_out))
+        head, outputs = fit_ridge(data, exams, features, network.widths)
         return Trained([network.with_head(head)], outputs * data.mask[..., None])
 
     def frozen(self) -> list[Architecture]:
@@ -44,3 +41,15 @@ class Probe(Learner):
             f"{self.architecture.backbone}{', with left eyes mirrored' * layout.eyes}. Its penalty "
             "was chosen by leaving out one learning patient at a time."
         )
+
+
+def fit_ridge(
+    data: TrainingSet, exams: Indices, features: Tensor, widths: Sequence[int]
+) -> tuple[Head, Tensor]:
+    """A head from `exams`, and every exam's outputs; theirs each leave their own patient out."""
+    mask, labels = torch.zeros_like(data.mask), torch.full_like(data.labels, torch.nan)
+    mask[exams], labels[exams] = data.mask[exams], data.labels[exams]
+    ridge = RidgeHead(features, mask, labels, data.patients, widths, data.layout)
+    head, held_out = ridge.fit()
+    outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
+    return head, held_out.where(mask[..., None], outputs.view_as(held_out))

@@ -6,8 +6,10 @@ from typing import Any
 
 from binocula.learners.fine_tuning import FineTuning
 from binocula.learners.gradient.schedule import Stage
+from binocula.learners.inherited import Inherited
 from binocula.learners.learner import Learner
 from binocula.learners.papers import PapersStages
+from binocula.learners.parent import Parent
 from binocula.learners.probe import Probe
 from binocula.networks.network import Architecture
 from binocula.networks.weight_files import native_size
@@ -15,6 +17,7 @@ from binocula.outcomes import DEFAULT_CUTOFF, Layout
 from binocula.settings import OWN, Settings
 
 PAPERS_CUTOFF = -8.0
+INHERITED = "inherited"
 _SIZE = 224
 _RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
     ("mobilenet", "resnet", "efficientnet", "densenet"), 1e-3
@@ -36,6 +39,10 @@ class Recipe:
     def uses_loss(self) -> bool:
         return any(learner.uses_loss for learner in self.learners)
 
+    @property
+    def fixed_cutoff(self) -> bool:
+        return any(isinstance(one, Inherited) and one.cutoff is not None for one in self.learners)
+
     def details(self, layout: Layout) -> dict[str, Any]:
         """As a study records it, so that its report can say what ran once recipes have changed."""
         learners = [
@@ -46,15 +53,30 @@ class Recipe:
         return vars(self) | {"learners": learners}
 
 
-def resolve(settings: Settings, layout: Layout, learners: Sequence[Learner] = ()) -> Recipe:
-    """The named recipe under the user's settings, or one of the user's own `learners`."""
-    if learners:
+def resolve(
+    settings: Settings,
+    layout: Layout,
+    learners: Sequence[Learner] = (),
+    parent: Parent | None = None,
+) -> Recipe:
+    """The named recipe under the user's settings, their own `learners`, or a `parent`'s."""
+    if parent:
+        recipe = _inherited(parent)
+    elif learners:
         recipe = Recipe("custom", settings.size or _SIZE, tuple(learners))
     elif settings.recipe in ("cecnn", "oucopula"):
         recipe = _published(settings, layout)
     else:
         recipe = _pretrained(settings)
     return recipe if settings.cutoff is None else replace(recipe, cutoff=settings.cutoff)
+
+
+def _inherited(parent: Parent) -> Recipe:
+    earlier = parent.description
+    cutoff, recorded = earlier.layout.myopia_cutoff, earlier.pictures.complete
+    learner = Inherited(lineage=tuple(parent.lineage), cutoff=cutoff, recorded=recorded)
+    recipe = Recipe(INHERITED, earlier.size, (learner,))
+    return recipe if cutoff is None else replace(recipe, cutoff=cutoff)
 
 
 def _pretrained(settings: Settings) -> Recipe:

@@ -11,11 +11,13 @@ from binocula.data.cohort import Cohort
 from binocula.data.images.cache import load_images
 from binocula.data.problems import raise_stops, say_notes
 from binocula.learners.checkpoint import Checkpoint
+from binocula.learners.contract import checked
 from binocula.learners.exam_images import ExamImages
 from binocula.learners.features import FrozenFeatures
 from binocula.learners.idle_options import check_settings
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.methods import Method
+from binocula.learners.parent import Parent
 from binocula.learners.recipes import Recipe, resolve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.devices import choose_device
@@ -32,15 +34,29 @@ class Training:
     appearance: Appearance
     features: FrozenFeatures
     checkpoint: Checkpoint
+    parent: Parent | None = None
 
     @classmethod
-    def start(cls, cohort: Cohort, settings: Settings, learners: Sequence[Learner] = ()) -> Self:
+    def start(
+        cls,
+        cohort: Cohort,
+        settings: Settings,
+        learners: Sequence[Learner] = (),
+        parent: Parent | None = None,
+    ) -> Self:
         """Reads the images and makes every check. `learners` replace the recipe's."""
-        device, recipe = choose_device(settings.device), resolve(settings, cohort.layout, learners)
+        device = choose_device(settings.device)
+        recipe = resolve(settings, cohort.layout, learners, parent)
         check_settings(settings, recipe, cohort.layout)
+        if parent:
+            parent.check(cohort.layout)
+            settings = parent.with_covariates(settings, cohort)
+            cohort = replace(cohort, bit_depth=cohort.bit_depth or parent.description.bit_depth)
         stack = load_images(cohort.images, recipe.size, cohort.bit_depth)
         cohort = audit(cohort.with_cutoff(recipe.cutoff), stack, settings.covariates)
         raise_stops(cohort.problems)
+        if parent:
+            cohort = parent.without_known_patients(cohort, stack.digests)
         say_notes(cohort.problems)
         data = TrainingSet.of(cohort)
         images = ExamImages(stack, data, device)
@@ -49,7 +65,7 @@ class Training:
             images.map(lambda batch, _: sketch(batch.cpu()), data.everyone),
         )
         features = FrozenFeatures(images, settings.start, Checkpoint())
-        return cls(settings, recipe, data, images, appearance, features, Checkpoint())
+        return cls(settings, recipe, data, images, appearance, features, Checkpoint(), parent)
 
     def resumable(self, checkpoint: Checkpoint) -> Self:
         features = FrozenFeatures(self.images, self.settings.start, checkpoint)
@@ -62,7 +78,15 @@ class Training:
 
     def task(self, learn: Indices, test: Indices, seed: int, method: Method) -> Task:
         return Task(
-            self.data, self.images, self.features, self.checkpoint, learn, test, seed, method
+            self.data,
+            self.images,
+            self.features,
+            self.checkpoint,
+            learn,
+            test,
+            seed,
+            method,
+            parent=self.parent,
         )
 
     def run(self, task: Task, tested: Sequence[list[Trained]] = ()) -> list[list[Trained]]:
@@ -72,6 +96,6 @@ class Training:
             earlier = [trained for result in results for trained in result]
             kept = tested and not learner.refits
             results.append(
-                tested[number] if kept else learner.train(replace(task, earlier=earlier))
+                tested[number] if kept else checked(learner, replace(task, earlier=earlier))
             )
         return results

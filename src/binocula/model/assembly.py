@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from binocula.calibration.calibration import CalibrationInputs, calibrate
+from binocula.calibration.prior import Prior
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.thresholds import choose_thresholds
 from binocula.outcomes import Layout
@@ -22,12 +23,14 @@ def fitted_parts(
     layout: Layout,
     fused: bool = True,
     fellow: bool = True,
+    prior: Prior | None = None,
 ) -> dict[str, Any]:
     """By field of `Description`. An exam whose outputs are NaN counts only for its appearance."""
     familiarity = Familiarity.fit(appearance, inputs.mask, layout.eyes)
     held_out = inputs.outputs.isfinite().all(dim=(1, 2))
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
-    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow)
+    prior = prior[held_out] if prior else None
+    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow, prior)
     return {
         "calibration": calibration,
         "thresholds": choose_thresholds(calibration, inputs, means, labels, layout),

@@ -2,9 +2,10 @@
 
 import html
 import re
+from collections.abc import Sequence
 
 from binocula.errors import printable
-from binocula.model.description import Description
+from binocula.model.description import Ancestor, Description
 from binocula.model.own_networks import needed_module
 
 SIMULATED = "This model was trained on simulated images. It says nothing about real eyes."
@@ -23,6 +24,8 @@ def training_summary(description: Description, accuracy: bool = True) -> str:
         f"Trained on {sum(made.images.values()):,} images of {made.patients:,} patients with the "
         f"recipe {made.recipe}, at {description.size} px."
     )
+    if made.lineage:
+        text += f" {lineage_text(made.lineage)}"
     if description.covariates:
         text += f" It also uses {', '.join(c.name for c in description.covariates)}."
     if made.recalibration_patients:
@@ -36,6 +39,13 @@ def training_summary(description: Description, accuracy: bool = True) -> str:
             "when they were measured."
         )
     return f"{text} Its accuracy has not been measured; the command validate does that."
+
+
+def lineage_text(lineage: Sequence[Ancestor]) -> str:
+    models = [
+        f"the model {a.checksum[:12]} (recipe {a.recipe}, {a.patients:,} patients)" for a in lineage
+    ]
+    return f"Training started from {', which started from '.join(models)}."
 
 
 def model_card(description: Description) -> str:

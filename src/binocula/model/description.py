@@ -25,6 +25,14 @@ class Ensemble(Record):
     origin: Origin | None = None
 
 
+class Ancestor(Record):
+    """A model that training started from. `checksum` is of its description and weights."""
+
+    checksum: str
+    recipe: str
+    patients: int
+
+
 class Provenance(Record):
     """What the model learnt from, and how well it did on patients held out from it."""
 
@@ -38,6 +46,7 @@ class Provenance(Record):
     performance: dict[str, dict[str, float]] = {}  # noqa: RUF012
     findings: list[str] = []  # noqa: RUF012
     recalibration_patients: int = 0
+    lineage: list[Ancestor] = []  # noqa: RUF012  # its parent first
 
 
 class Description(Record):

@@ -19,10 +19,6 @@ class KnownPictures(Record):
     hashes: list[str] = []  # noqa: RUF012
     complete: bool = False
 
-    @classmethod
-    def of(cls, digests: Collection[str]) -> Self:
-        return cls(complete=True).including(digests)
-
     def including(self, digests: Collection[str]) -> Self:
         # The salt comes from the pictures, so that the same training gives the same model.
         salt = self.salt or _hash("".join(sorted(digests)))

@@ -18,8 +18,9 @@ from binocula.learners.identity import identity_of
 from binocula.learners.idle_options import refuse_ignored
 from binocula.learners.learner import Learner
 from binocula.learners.methods import METHODS, default_method
+from binocula.learners.parent import Parent
 from binocula.learners.training import Training
-from binocula.model.model import Model
+from binocula.model.model import Model, load
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL
 from binocula.report.study import Study, make_study
@@ -36,6 +37,7 @@ def train(
     gallery: bool = False,
     overwrite: bool = False,
     learners: Sequence[Learner] = (),
+    from_model: Model | PathLike | None = None,
     **settings: Any,
 ) -> Model:
     """Trains and calibrates a model.
@@ -48,6 +50,7 @@ def train(
         gallery: put the images with the worst errors in the report.
         overwrite: replace an earlier model in `out`.
         learners: your own, in place of the recipe's; see docs/architecture.md.
+        from_model: a model, or its folder, to start from in place of a recipe.
         settings: the fields of `binocula.settings.Settings`, such as `recipe="quick"`.
     """
     if not 0 <= holdout <= 0.5:
@@ -55,9 +58,11 @@ def train(
     if not holdout:
         given = {"by": by, "gallery": gallery}
         refuse_ignored(given, dict.fromkeys(given, "--holdout 0 makes no report"))
+    start = _starting_model(from_model, settings.pop("from", None), learners)
     options, groups = Settings.of(**settings), subgroups(cohort, by)
-    with reading(*cohort.files, options.weights), claim(out, MODEL, overwrite) as output:
-        training = Training.start(cohort, options, learners)
+    inputs = [*cohort.files, options.weights, *(start.files if start else ())]
+    with reading(*inputs), claim(out, MODEL, overwrite) as output:
+        training = Training.start(cohort, options, learners, Parent(start) if start else None)
         identity = identity_of(training, holdout=holdout)
         if output:
             training = training.resumable(Checkpoint.beside(output.path, identity))
@@ -68,6 +73,18 @@ def train(
             training.checkpoint.discard()
             model = replace(model, folder=output.path)
     return model
+
+
+def _starting_model(
+    named: Model | PathLike | None, keyed: Model | PathLike | None, learners: Sequence[Learner]
+) -> Model | None:
+    """`from` is a reserved word in Python, so it has two spellings."""
+    given = [model for model in (named, keyed) if model is not None]
+    if len(given) + bool(learners) > 1:
+        raise BinoculaError("Give only one of from_model, from and learners.")
+    if not given:
+        return None
+    return given[0] if isinstance(given[0], Model) else load(given[0], "cpu")
 
 
 def _train(

@@ -1,0 +1,170 @@
+"""The model that a training starts from: what it fixes, and what it says of the new exams."""
+
+import hashlib
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from binocula.calibration.calibration import Errors
+from binocula.calibration.fusion import fusion_inputs
+from binocula.calibration.prior import ErrorPrior, Prior
+from binocula.data.checks import label_problems
+from binocula.data.cohort import Cohort
+from binocula.data.covariates import encode_covariates
+from binocula.data.fields import field_of
+from binocula.data.problems import Problem
+from binocula.errors import BinoculaError
+from binocula.learners import precision
+from binocula.learners.checkpoint import Checkpoint
+from binocula.learners.exam_images import ExamImages
+from binocula.learners.training_set import TrainingSet
+from binocula.model.description import Ancestor
+from binocula.model.model import Model
+from binocula.networks.network import Network
+from binocula.outcomes import Layout
+from binocula.progress import say
+from binocula.settings import Settings
+
+UNRECORDED = (
+    "The earlier model keeps no full record of its training pictures. If it learnt from these "
+    "patients, the figures flatter the new model and its intervals are too narrow."
+)
+
+
+class Parent:
+    """Holds a copy of the networks, so that the caller's model stays as and where it is."""
+
+    def __init__(self, model: Model) -> None:
+        self.description, self.networks = model.description, deepcopy(model.networks)
+        made = model.description.provenance
+        patients = made.patients + made.recalibration_patients
+        itself = Ancestor(checksum=_checksum(model), recipe=made.recipe, patients=patients)
+        self.lineage = [itself, *made.lineage]
+        self.patients = sum(ancestor.patients for ancestor in self.lineage)
+        self._features: dict[Network, Tensor] = {}
+
+    def targets(self, layout: Layout) -> list[int | None]:
+        """Where it has each of the layout's targets, if it does."""
+        own = {field_of(name): t for t, name in enumerate(self.description.layout.names)}
+        return [own.get(field_of(name)) for name in layout.names]
+
+    def check(self, layout: Layout) -> None:
+        own = self.description.layout
+        if (own.views, own.eyes) != (layout.views, layout.eyes):
+            raise BinoculaError(
+                f"--from: that model takes {_views(own)}, and this sheet has {_views(layout)}. "
+                "Give the sheet the same, or leave out --from."
+            )
+        for target, t in zip(layout.targets, self.targets(layout), strict=True):
+            if t is not None and own.targets[t].binary != target.binary:
+                raise BinoculaError(
+                    f"--from: that model predicts {own.targets[t].request}, and here it is "
+                    f"{target.request}. Name it alike in --targets, or rename the column."
+                )
+
+    def with_covariates(self, settings: Settings, cohort: Cohort) -> Settings:
+        """Unless others are named, its own covariates stay, as far as the sheet has them."""
+        names = [covariate.name for covariate in self.description.covariates]
+        if settings.covariates:
+            return settings
+        offered = set(cohort.cells) - {field_of(name) for name in cohort.layout.names}
+        kept = tuple(n for n in names if field_of(n) in offered and cohort.column(n).any())
+        if lost := [name for name in names if name not in kept]:
+            say(f"Note: the new model does without the covariates {', '.join(lost)}.")
+        return replace(settings, covariates=kept)
+
+    def without_known_patients(self, cohort: Cohort, digests: Sequence[str]) -> Cohort:
+        """Its errors on patients whom it learnt from are too small to test or calibrate with."""
+        pictures, patients = self.description.pictures, cohort.rows["patient"]
+        if not pictures.complete:
+            say(f"Note: {UNRECORDED}")
+        known = patients.isin(patients[pictures.among(digests)]).to_numpy() & cohort.has_image
+        if not known.any():
+            return cohort
+        rows = np.flatnonzero(known).tolist()
+        cohort = cohort.without_images(rows)
+        for problem in label_problems(cohort, cohort.has_image):
+            raise BinoculaError(
+                f"--from: that model learnt from {patients[known].nunique():,} of these patients "
+                f"already. Without them, {problem.message} Add new patients, or leave out --from."
+            )
+        kind = "image of a patient known to the earlier model"
+        notes = [Problem(kind, cohort.where(row), "left out.", False) for row in rows]
+        return replace(cohort, problems=(*cohort.problems, *notes))
+
+    def features(self, images: ExamImages, checkpoint: Checkpoint) -> dict[Network, Tensor]:
+        """Each network's, (all exams, views, width), computed once."""
+        networks = [network for group in self.networks for network in group]
+        for number, network in enumerate(networks):
+            if network not in self._features:
+                network.to(images.device).eval()
+                if (features := checkpoint.load(["parent", number])) is None:
+                    with precision.for_features(network, images.device):
+                        features = images.map(network.features, images.data.everyone, "Features")
+                    checkpoint.save(["parent", number], features)
+                self._features[network] = features
+        return self._features
+
+    @torch.no_grad()
+    def outputs(self, network: Network) -> Tensor:
+        """(all exams, views, its own targets), once `features` has run."""
+        features = self._features[network]
+        outputs: Tensor = deepcopy(network.head).cpu()(features.flatten(0, 1))
+        return outputs.unflatten(0, features.shape[:2])
+
+    def prior(self, data: TrainingSet, covariates: Sequence[str]) -> Prior:
+        """Of its own covariates, those that are not among `covariates` count as gaps."""
+        calibration, places = self.description.calibration, self.targets(data.layout)
+        groups = [torch.stack([self.outputs(n) for n in group]).mean(0) for group in self.networks]
+        outputs = torch.cat(groups, dim=2).double()
+        values = [outputs[..., :0]]
+        for covariate in self.description.covariates:
+            if field_of(covariate.name) in map(field_of, covariates):
+                encoded = encode_covariates([covariate], data.cohort, data.slots)[0]
+                values.append(torch.from_numpy(encoded))
+            else:
+                values.append(outputs.new_full((*data.mask.shape, covariate.width), torch.nan))
+        inputs = fusion_inputs(outputs, data.mask, torch.cat(values, dim=2))[0]
+        weights = torch.tensor(calibration.fusion.weights, dtype=torch.float64)
+        means = torch.einsum("evi,sti->sevt", inputs, weights)
+        unknown = torch.full_like(means[..., 0], torch.nan)
+        return Prior(
+            torch.stack([unknown if t is None else means[..., t] for t in places], dim=3),
+            [None if t is None else calibration.error_scales[t] for t in places],
+            [self._error_prior(errors, data.layout) for errors in calibration.errors],
+            self.patients,
+        )
+
+    def _error_prior(self, errors: Errors, layout: Layout) -> ErrorPrior | None:
+        own, places = self.description.layout, self.targets(layout)
+        shared = {
+            j: int(own.columns[v, place])
+            for j, (v, t) in enumerate(layout.outcomes)
+            if (place := places[t]) is not None
+            and own.targets[place].per_view == layout.targets[t].per_view
+        }
+        if not shared:
+            return None
+        errors = errors.reordered(list(shared.values()))
+        scales = torch.tensor(errors.scales, dtype=torch.float64)
+        return ErrorPrior([*shared], scales, scales.new_tensor(errors.correlation), self.patients)
+
+
+def _views(layout: Layout) -> str:
+    if layout.view_column is None:
+        return "one image an exam, with no column for the eye"
+    return f"the {layout.view_column}s {', '.join(layout.views)}"
+
+
+def _checksum(model: Model) -> str:
+    """The same for a model in memory and for any saved copy of it."""
+    description = model.description.model_dump_json(exclude={"format_version"})
+    digest = hashlib.sha256(description.encode())
+    for network in (network for group in model.networks for network in group):
+        for _, tensor in sorted(network.state_dict().items()):
+            digest.update(tensor.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()
