@@ -81,6 +81,10 @@ class Layout(Record):
         return self.view_column == "eye"
 
     @property
+    def may_be_eyes(self) -> bool:
+        return self.view_column != "view"
+
+    @property
     def reported(self) -> tuple[Target, ...]:
         """The targets, and high myopia where its risk is read off SE's distribution."""
         derived = (Target(name=HIGH_MYOPIA, binary=True),) if SE in self.names else ()

@@ -15,10 +15,13 @@ def test_left_out_predictions_equal_refitting_without_the_patient(monkeypatch):
     design, labels = torch.randn(40, 8), torch.randn(40, 1)
     labels[[3, 10]] = torch.nan
     patient = (torch.arange(40) // 2).clamp(max=12)
-    held_out = ridge.ridge_path(design.__getitem__, labels, patient)[1][5]
+    counts = (0.2 + torch.rand(40)) * labels[:, 0].isfinite()
+    held_out = ridge.ridge_path(design.__getitem__, labels.nan_to_num(), counts, patient)[1][5]
     for left_out in patient.unique():
         own, kept = patient == left_out, (patient != left_out) & labels[:, 0].isfinite()
-        refitted = Ridge(ridge.PENALTIES[5], fit_intercept=False).fit(design[kept], labels[kept, 0])
+        refitted = Ridge(ridge.PENALTIES[5], fit_intercept=False).fit(
+            design[kept], labels[kept, 0], counts[kept]
+        )
         np.testing.assert_allclose(held_out[own, 0], refitted.predict(design[own]), atol=1e-4)
 
 

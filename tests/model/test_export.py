@@ -33,8 +33,10 @@ def test_the_exported_model_agrees_with_predict(sheet, tuned, edited, tmp_path, 
     )
 
     size, mask = int(metadata["size"]), np.array([[1, 1], [1, 0], [0, 1], [1, 1]], bool)
+    close = metadata["close_views"] == "true"
     table = pd.read_csv(edited(lambda t: t[:8].assign(age=t["age"][:6])))
-    images = np.stack([prepare(path, size) for path in table["image"]]).reshape(4, 2, size, size, 3)
+    images = np.stack([prepare(path, size, close_views=close) for path in table["image"]])
+    images = images.reshape(4, 2, size, -1, 3)
     inputs = {"images": images * mask[..., None, None, None], "mask": mask}
     for age in model.description.covariates:
         inputs["covariates"] = (

@@ -39,6 +39,7 @@ def run_folds(
         for learner in training.recipe.learners:  # now, so that worker processes need not
             for architecture in learner.frozen():
                 training.features.of(architecture)
+                training.features.changes(architecture, training.data.everyone[:0], 1)
     own, fresh = share(pending), []
     run = delayed(partial(_run, training, methods, pictured, jobs > 1))
     pool = Parallel(jobs, return_as="generator_unordered", max_nbytes=None)  # no image in a file

@@ -27,7 +27,13 @@ def with_mistakes(result: Result, model: Model, cohort: Cohort) -> Result:
             source = images[result.rows[case]]
             assert source
             depth = cohort.bit_depth or model.description.bit_depth
-            image = as_input(torch.tensor(prepare(source, model.description.size, depth)[None]))
+            image = as_input(
+                torch.tensor(
+                    prepare(source, model.description.size, depth, model.description.close_views)[
+                        None
+                    ]
+                )
+            )
             batch = Batch(image.to(model.device), (torch.arange(len(layout.views)) == view)[None])
             _, pictures = next(explain(model.description, model.networks, batch))
             caption = (

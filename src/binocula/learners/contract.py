@@ -41,4 +41,4 @@ def _agree(trained: Trained, task: Task) -> bool:
     found = torch.stack([task.images.map(network, exams) for network in trained.networks]).mean(0)
     known = trained.outputs[mask & trained.outputs.isfinite().all(2)]
     gaps = (found - trained.outputs[exams])[mask[exams]].abs()
-    return bool((gaps <= 0.25 * known.std(0) + 1e-3).all())  # features may have been bfloat16
+    return bool((gaps <= 0.05 * known.std(0) + 1e-3).all())

@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from binocula.data.images.cache import ImageStack
+from binocula.data.images.cache import ImageStack, load_images
+from binocula.data.images.reexport import Reexported
+from binocula.data.images.sources import ImageSource
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.batches import Batch, ImageFunction, batch_size
 from binocula.networks.devices import sent
@@ -23,6 +26,8 @@ class ExamImages:
 
     def __init__(self, stack: ImageStack, data: TrainingSet, device: torch.device) -> None:
         self.stack, self.data, self.device = stack, data, device
+        self.present = stack.places[:, 0] >= 0
+        self.mask = data.mask & torch.from_numpy(self.present[data.slots])
         self._resident: Tensor | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -33,7 +38,7 @@ class ExamImages:
             self.device, self._resident = device, None
 
     def batch(self, exams: Indices, mask: Tensor | None = None) -> Batch:
-        mask = self.data.mask[exams] if mask is None else mask
+        mask = self.mask[exams] if mask is None else mask
         return Batch(as_input(self._pixels(self.data.slots[exams].T[mask.T.numpy()])), mask)
 
     @torch.no_grad()
@@ -57,10 +62,27 @@ class ExamImages:
                 room = torch.cuda.mem_get_info(self.device)[0] // 3
             if len(self.stack) * one.nbytes > room:
                 return torch.from_numpy(self.stack[rows]).to(self.device)
-            every = np.where(self.data.cohort.has_image, np.arange(len(self.stack)), rows[0])
+            every = np.where(self.present, np.arange(len(self.stack)), rows[0])
             shape = (len(every), *one.shape[1:])
             self._resident = torch.empty(shape, dtype=torch.uint8, device=self.device)
             for start in range(0, len(every), _COPIED_AT_ONCE):
                 part = slice(start, start + _COPIED_AT_ONCE)
                 self._resident[part] = torch.from_numpy(self.stack[every[part]]).to(self.device)
         return self._resident[sent(torch.from_numpy(rows), self.device)]
+
+
+def reexported(images: ExamImages, most: int) -> ExamImages:
+    """Copies as another program might have saved them, of the images of up to `most` exams.
+
+    A picture's own pixels say whether and how it is copied, so the order of rows plays no part.
+    """
+    stack, data, sources = images.stack, images.data, images.data.cohort.images
+    seeds = np.array([int(digest[:8] or "0", 16) for digest in stack.digests])
+    # Each patient's first exam comes before anyone's second.
+    drawn = pd.Series(data.patients).iloc[np.argsort(seeds[data.slots.max(1)], kind="stable")]
+    turns = drawn.groupby(drawn).cumcount().sort_values(kind="stable")
+    copies: list[ImageSource | None] = [None] * len(sources)
+    for row in data.rows(turns.index.to_numpy()[:most]):
+        if source := sources[row]:
+            copies[row] = Reexported(source, int(seeds[row]), stack.bit_depth)
+    return ExamImages(load_images(copies, stack.size, None, stack.close_views), data, images.device)

@@ -5,17 +5,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from binocula.learners import precision
 from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.exam_images import ExamImages
+from binocula.learners.training_set import Indices
 from binocula.networks.network import Architecture, Network, Start
 
 
 class FrozenFeatures:
-    def __init__(self, images: ExamImages, start: Start, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, images: ExamImages, copies: ExamImages | None, start: Start, checkpoint: Checkpoint
+    ) -> None:
         self._images, self._start, self._checkpoint = images, start, checkpoint
+        self._copies = copies
         self._networks: dict[Architecture, Network] = {}
-        self._features: dict[Architecture, NDArray[np.float32]] = {}
+        self._features: dict[tuple[Architecture | Network, bool], NDArray[np.float32]] = {}
 
     def network(self, architecture: Architecture) -> Network:
         """A shared network: use its `with_head` or `thawed`, which leave it as it is."""
@@ -29,17 +32,36 @@ class FrozenFeatures:
         network = Network(architecture, self._images.data.layout, False, self._start)
         return network.to(self._images.device)
 
-    def of(self, architecture: Architecture) -> Tensor:
+    def of(self, source: Architecture | Network) -> Tensor:
         """(all exams, views, features) on the CPU; zeros where there is no image."""
-        if architecture not in self._features:
-            key, images = architecture.model_dump_json(), self._images
-            if (features := self._checkpoint.load(key)) is None:
-                network = self.network(architecture)
-                with precision.for_features(network, images.device):
-                    features = images.map(network.features, images.data.everyone, "Features")
-                self._checkpoint.save(key, features)
-            self._features[architecture] = features.numpy()  # joblib shares arrays with workers
-        return torch.from_numpy(self._features[architecture])
+        return self._computed(source, self._images, self._images.data.everyone)
+
+    def changes(
+        self, source: Architecture | Network, exams: Indices, weight: float
+    ) -> Tensor | None:
+        """(images, features): how far a re-export moves those of `exams` that have a copy.
+
+        Their squares are `weight` times as large.
+        """
+        if not (weight and (copies := self._copies)):
+            return None
+        copied = np.flatnonzero(copies.mask.any(1))
+        moved, used = self._computed(source, copies, copied), np.isin(copied, exams)
+        differences = moved[np.flatnonzero(used)] - self.of(source)[copied[used]]
+        return differences[copies.mask[copied[used]]] * weight**0.5
+
+    def _computed(
+        self, source: Architecture | Network, images: ExamImages, exams: Indices
+    ) -> Tensor:
+        key = source, images is self._copies
+        if key not in self._features:
+            name = ["features", len(self._features)]  # a resumed run asks in the same order
+            if (features := self._checkpoint.load(name)) is None:
+                network = source if isinstance(source, Network) else self.network(source)
+                features = images.map(network.to(images.device).features, exams, "Features")
+                self._checkpoint.save(name, features)
+            self._features[key] = features.numpy()  # joblib shares arrays with workers
+        return torch.from_numpy(self._features[key])
 
     def move_to(self, device: torch.device) -> None:
         for network in self._networks.values():

@@ -30,10 +30,13 @@ class FineTuning(Learner):
     stage: Stage
     folds: int
     batch: int = 16
+    indifference: float = 0.0
 
     def train(self, task: Task) -> list[Trained]:
         data, learn, test = task.data, task.learn, task.test
-        probe = Probe(architecture=task.method.adapted(self.architecture))
+        probe = Probe(
+            architecture=task.method.adapted(self.architecture), indifference=self.indifference
+        )
         outputs, networks, curves = data.unknown_outputs(), [], []
         outputs[test] = 0
         folds = data.folds(learn, self.folds, task.seed)
@@ -63,9 +66,9 @@ class FineTuning(Learner):
 
     def describe(self, layout: Layout) -> str:
         return (
-            f"A pretrained {self.architecture.backbone} was fine-tuned at {self.architecture.size} "
-            f"pixels with AdamW and augmentation for {self.stage}, once for each of {self.folds} "
-            "inner folds."
+            f"A pretrained {self.architecture.backbone} was fine-tuned on {self.architecture.sees} "
+            f"with AdamW and augmentation for {self.stage}, once for each of {self.folds} inner "
+            "folds."
         )
 
 

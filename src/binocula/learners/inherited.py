@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from binocula.calibration.regression import regress, weigh
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.parent import UNRECORDED, Parent
-from binocula.learners.probe import fit_ridge
+from binocula.learners.probe import INDIFFERENCE, fit_ridge
 from binocula.model.card import lineage_text
 from binocula.model.description import Ancestor
 from binocula.networks.network import Head, Network
@@ -31,7 +31,7 @@ class Inherited(Learner):
 
     def train(self, task: Task) -> list[Trained]:
         assert task.parent
-        features, trained = task.parent.features(task.images, task.checkpoint), []
+        features, trained = task.parent.features(task.features), []
         for group in task.parent.networks:
             adapted = [_adapt(task, task.parent, network, features[network]) for network in group]
             networks, outputs = zip(*adapted, strict=True)
@@ -52,7 +52,8 @@ def _adapt(
     task: Task, parent: Parent, network: Network, features: Tensor
 ) -> tuple[Network, Tensor]:
     """The network under its new head, and its outputs."""
-    fresh, outputs = fit_ridge(task.data, task.learn, features, network.widths)
+    changes = task.features.changes(network, task.learn, INDIFFERENCE)
+    fresh, outputs = fit_ridge(task.data, task.learn, features, network.widths, changes)
     head, earlier = deepcopy(network.head).cpu(), parent.outputs(network)
     centre, unit = _standardisation(head, features.shape[2])
     slopes, levels = _affine(fresh, centre)

@@ -51,6 +51,7 @@ class Task:
     """Learn from the exams `learn`, and also predict `test`, without reading its labels.
 
     `earlier` holds what the recipe's earlier learners gave, and `parent` the model of `--from`.
+    `copies` are some exams' images, exported again under other settings.
     """
 
     data: TrainingSet
@@ -62,6 +63,7 @@ class Task:
     seed: int
     method: Method
     earlier: Sequence[Trained] = ()
+    copies: ExamImages | None = None
     parent: Parent | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -86,6 +88,10 @@ class Learner(Record):
     @abstractmethod
     def describe(self, layout: Layout) -> str:
         """What it does, for the methods paragraph of a report."""
+
+    def architectures(self) -> list[Architecture]:
+        """Those of its fields, which say whether images need close views."""
+        return [value for value in vars(self).values() if isinstance(value, Architecture)]
 
     def frozen(self) -> list[Architecture]:
         """The features that it will ask for, so that worker processes can share them."""

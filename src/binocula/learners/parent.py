@@ -18,9 +18,7 @@ from binocula.data.covariates import encode_covariates
 from binocula.data.fields import field_of
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
-from binocula.learners import precision
-from binocula.learners.checkpoint import Checkpoint
-from binocula.learners.exam_images import ExamImages
+from binocula.learners.features import FrozenFeatures
 from binocula.learners.training_set import TrainingSet
 from binocula.model.description import Ancestor
 from binocula.model.model import Model
@@ -39,7 +37,10 @@ class Parent:
     """Holds a copy of the networks, so that the caller's model stays as and where it is."""
 
     def __init__(self, model: Model) -> None:
-        self.description, self.networks = model.description, deepcopy(model.networks)
+        self.description, self.networks = (
+            model.description,
+            [[n.eval() for n in group] for group in deepcopy(model.networks)],
+        )
         made = model.description.provenance
         patients = made.patients + made.recalibration_patients
         itself = Ancestor(checksum=_checksum(model), recipe=made.recipe, patients=patients)
@@ -96,17 +97,9 @@ class Parent:
         notes = [Problem(kind, cohort.where(row), "left out.", False) for row in rows]
         return replace(cohort, problems=(*cohort.problems, *notes))
 
-    def features(self, images: ExamImages, checkpoint: Checkpoint) -> dict[Network, Tensor]:
-        """Each network's, (all exams, views, width), computed once."""
-        networks = [network for group in self.networks for network in group]
-        for number, network in enumerate(networks):
-            if network not in self._features:
-                network.to(images.device).eval()
-                if (features := checkpoint.load(["parent", number])) is None:
-                    with precision.for_features(network, images.device):
-                        features = images.map(network.features, images.data.everyone, "Features")
-                    checkpoint.save(["parent", number], features)
-                self._features[network] = features
+    def features(self, frozen: FrozenFeatures) -> dict[Network, Tensor]:
+        """Each network's, (all exams, views, width)."""
+        self._features = {n: frozen.of(n) for group in self.networks for n in group}
         return self._features
 
     @torch.no_grad()

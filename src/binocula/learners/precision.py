@@ -1,4 +1,4 @@
-"""Where bfloat16 saves time in training. The head, the likelihood and prediction never use it."""
+"""Where bfloat16 saves time in gradient steps. Frozen features and prediction never use it."""
 
 import torch
 from torch import nn
@@ -15,10 +15,6 @@ def for_steps(network: Network, device: torch.device) -> torch.autocast:
     )
     gains = device.type != "cpu" or not slow
     return _bfloat16(device, gains and not network.architecture.own)  # it may not bear it
-
-
-def for_features(network: Network, device: torch.device) -> torch.autocast:
-    return _bfloat16(device, network.backbone.cut.robust)
 
 
 def _bfloat16(device: torch.device, wanted: bool) -> torch.autocast:

@@ -13,11 +13,16 @@ from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.network import Architecture, Head
 from binocula.outcomes import Layout
 
+INDIFFERENCE = 4.0
+
 
 class Probe(Learner):
+    """`indifference` weighs what a re-export moves the outputs against their errors."""
+
     refits: ClassVar[bool] = True
 
     architecture: Architecture
+    indifference: float = 0.0
 
     def train(self, task: Task) -> list[Trained]:
         return [self.fitted(task, task.learn)]
@@ -29,7 +34,8 @@ class Probe(Learner):
     def _fit(self, task: Task, exams: Indices) -> Trained:
         data, features = task.data, task.features.of(self.architecture)
         network = task.features.network(self.architecture)
-        head, outputs = fit_ridge(data, exams, features, network.widths)
+        changes = task.features.changes(self.architecture, exams, self.indifference)
+        head, outputs = fit_ridge(data, exams, features, network.widths, changes)
         return Trained([network.with_head(head)], outputs * data.mask[..., None])
 
     def frozen(self) -> list[Architecture]:
@@ -38,18 +44,25 @@ class Probe(Learner):
     def describe(self, layout: Layout) -> str:
         return (
             "Ridge regression was fitted to frozen, pretrained features of "
-            f"{self.architecture.backbone}{', with left eyes mirrored' * layout.eyes}. Its penalty "
-            "was chosen by leaving out one learning patient at a time."
+            f"{self.architecture.backbone} on {self.architecture.sees}"
+            f"{', with left eyes mirrored' * layout.eyes}. Its penalty was chosen by leaving out "
+            "one learning patient at a time."
+            + " It was also penalised for what re-exporting an image changed."
+            * bool(self.indifference)
         )
 
 
 def fit_ridge(
-    data: TrainingSet, exams: Indices, features: Tensor, widths: Sequence[int]
+    data: TrainingSet,
+    exams: Indices,
+    features: Tensor,
+    widths: Sequence[int],
+    changes: Tensor | None = None,
 ) -> tuple[Head, Tensor]:
     """A head from `exams`, and every exam's outputs; theirs each leave their own patient out."""
     mask, labels = torch.zeros_like(data.mask), torch.full_like(data.labels, torch.nan)
     mask[exams], labels[exams] = data.mask[exams], data.labels[exams]
-    ridge = RidgeHead(features, mask, labels, data.patients, widths, data.layout)
+    ridge = RidgeHead(features, mask, labels, data.patients, widths, data.layout, changes)
     head, held_out = ridge.fit()
     outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
     return head, held_out.where(mask[..., None], outputs.view_as(held_out))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from binocula.data.images.close_views import Crop
 from binocula.learners.fine_tuning import FineTuning
 from binocula.learners.gradient.schedule import Stage
 from binocula.learners.inherited import Inherited
 from binocula.learners.learner import Learner
 from binocula.learners.papers import PapersStages
 from binocula.learners.parent import Parent
-from binocula.learners.probe import Probe
+from binocula.learners.probe import INDIFFERENCE, Probe
 from binocula.networks.network import Architecture
 from binocula.networks.weight_files import native_size
 from binocula.outcomes import DEFAULT_CUTOFF, Layout
@@ -22,18 +23,29 @@ _SIZE = 224
 _RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
     ("mobilenet", "resnet", "efficientnet", "densenet"), 1e-3
 )
+_COPIES = 300
 _HALVED_ABOVE = 160  # larger images are fine-tuned at half their size
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Calibration stacks the learners' outputs. `fused` lets an eye use its fellow's."""
+    """Calibration stacks the learners' outputs. `fused` lets an eye use its fellow's.
+
+    The images of up to `copies` exams are also exported again, for learners to be indifferent to.
+    """
 
     name: str
     size: int
     learners: tuple[Learner, ...]
     fused: bool = True
     cutoff: float = DEFAULT_CUTOFF
+    copies: int = 0
+    inherits_close_views: bool = False
+
+    @property
+    def close_views(self) -> bool:
+        architectures = [one for learner in self.learners for one in learner.architectures()]
+        return self.inherits_close_views or any(one.crops != ("whole",) for one in architectures)
 
     @property
     def uses_loss(self) -> bool:
@@ -63,11 +75,11 @@ def resolve(
     if parent:
         recipe = _inherited(parent)
     elif learners:
-        recipe = Recipe("custom", settings.size or _SIZE, tuple(learners))
+        recipe = Recipe("custom", settings.size or _SIZE, tuple(learners), copies=_COPIES)
     elif settings.recipe in ("cecnn", "oucopula"):
         recipe = _published(settings, layout)
     else:
-        recipe = _pretrained(settings)
+        recipe = _pretrained(settings, layout)
     return recipe if settings.cutoff is None else replace(recipe, cutoff=settings.cutoff)
 
 
@@ -75,30 +87,43 @@ def _inherited(parent: Parent) -> Recipe:
     earlier = parent.description
     cutoff, recorded = earlier.layout.myopia_cutoff, earlier.pictures.complete
     learner = Inherited(lineage=tuple(parent.lineage), cutoff=cutoff, recorded=recorded)
-    recipe = Recipe(INHERITED, earlier.size, (learner,))
+    recipe = Recipe(
+        INHERITED,
+        earlier.size,
+        (learner,),
+        copies=_COPIES,
+        inherits_close_views=earlier.close_views,
+    )
     return recipe if cutoff is None else replace(recipe, cutoff=cutoff)
 
 
-def _pretrained(settings: Settings) -> Recipe:
-    name, chosen = settings.recipe, settings.backbone
+def _pretrained(settings: Settings, layout: Layout) -> Recipe:
+    name, chosen, best = settings.recipe, settings.backbone, settings.recipe == "best"
     size = settings.size or native_size(chosen, settings.weights) or _SIZE
-    frozen = Architecture(
-        backbone=chosen or ("convnext-atto" if name == "quick" else "dinov2-base"),
-        size=size,
-        regions=True,
-        mirror=True,
-        flip_average=name == "best",
-    )
-    if name == "quick":
-        return Recipe(name, size, (Probe(architecture=frozen),))
-    backbone = chosen or "mobilenet-small"
-    tuned_size = size // 2 if size > _HALVED_ABOVE and not frozen.own else size
-    tuned = frozen.model_copy(update={"backbone": backbone, "size": tuned_size})
-    rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
-    epochs, folds = (10, 5) if name == "best" else (4, 3)
-    stage = Stage(settings.epochs or epochs, rate)
-    tuning = FineTuning(architecture=tuned, stage=stage, folds=folds)
-    return Recipe(name, size, (Probe(architecture=frozen), tuning))
+
+    def seeing(backbone: str, side: int, *crops: Crop) -> Architecture:
+        crops = crops if layout.may_be_eyes else ("whole",)
+        return Architecture(
+            backbone=backbone, size=side, crops=crops, regions=True, mirror=True, flip_average=best
+        )
+
+    frozen = [seeing(chosen or "convnext-atto", size, "whole", "pole", "disc")]
+    if name != "quick" and not chosen:
+        frozen.append(seeing("dinov2-small", size, "whole"))
+    learners: list[Learner] = [Probe(architecture=a, indifference=INDIFFERENCE) for a in frozen]
+    if name != "quick":
+        backbone = chosen or "mobilenet-small"
+        side = size // 2 if size > _HALVED_ABOVE and not frozen[0].own else size
+        rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
+        epochs, folds = (10, 5) if best else (4, 3)
+        tuning = FineTuning(
+            architecture=seeing(backbone, side, "whole", "disc"),
+            stage=Stage(settings.epochs or epochs, rate),
+            folds=folds,
+            indifference=INDIFFERENCE,
+        )
+        learners.append(tuning)
+    return Recipe(name, size, tuple(learners), copies=_COPIES)
 
 
 def _published(settings: Settings, layout: Layout) -> Recipe:

@@ -12,7 +12,7 @@ from binocula.data.images.cache import load_images
 from binocula.data.problems import raise_stops, say_notes
 from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.contract import checked
-from binocula.learners.exam_images import ExamImages
+from binocula.learners.exam_images import ExamImages, reexported
 from binocula.learners.features import FrozenFeatures
 from binocula.learners.idle_options import check_settings
 from binocula.learners.learner import Learner, Task, Trained
@@ -31,6 +31,7 @@ class Training:
     recipe: Recipe
     data: TrainingSet
     images: ExamImages
+    copies: ExamImages | None
     appearance: Appearance
     features: FrozenFeatures
     checkpoint: Checkpoint
@@ -52,7 +53,7 @@ class Training:
             parent.check(cohort.layout)
             settings = parent.with_covariates(settings, cohort)
             cohort = replace(cohort, bit_depth=cohort.bit_depth or parent.description.bit_depth)
-        stack = load_images(cohort.images, recipe.size, cohort.bit_depth)
+        stack = load_images(cohort.images, recipe.size, cohort.bit_depth, recipe.close_views)
         cohort = audit(cohort.with_cutoff(recipe.cutoff), stack, settings.covariates)
         raise_stops(cohort.problems)
         if parent:
@@ -60,21 +61,26 @@ class Training:
         say_notes(cohort.problems)
         data = TrainingSet.of(cohort)
         images = ExamImages(stack, data, device)
+        copies = reexported(images, recipe.copies) if recipe.copies else None
         appearance = Appearance(
             images.map(lambda batch, _: measure(batch), data.everyone),
             images.map(lambda batch, _: sketch(batch.cpu()), data.everyone),
         )
-        features = FrozenFeatures(images, settings.start, Checkpoint())
-        return cls(settings, recipe, data, images, appearance, features, Checkpoint(), parent)
+        features = FrozenFeatures(images, copies, settings.start, Checkpoint())
+        return cls(
+            settings, recipe, data, images, copies, appearance, features, Checkpoint(), parent
+        )
 
     def resumable(self, checkpoint: Checkpoint) -> Self:
-        features = FrozenFeatures(self.images, self.settings.start, checkpoint)
+        features = FrozenFeatures(self.images, self.copies, self.settings.start, checkpoint)
         return replace(self, features=features, checkpoint=checkpoint)
 
     def move_to(self, device: torch.device) -> None:
         if device != self.images.device:
             self.images.move_to(device)
             self.features.move_to(device)
+            if self.copies:
+                self.copies.move_to(device)
 
     def task(self, learn: Indices, test: Indices, seed: int, method: Method) -> Task:
         return Task(
@@ -86,6 +92,7 @@ class Training:
             test,
             seed,
             method,
+            copies=self.copies,
             parent=self.parent,
         )
 

@@ -72,6 +72,10 @@ class Description(Record):
     pictures: KnownPictures = KnownPictures()
 
     @property
+    def close_views(self) -> bool:
+        return any(group.architecture.crops != ("whole",) for group in self.ensembles)
+
+    @property
     def cautions(self) -> list[str]:
         """What every prediction of this model must say."""
         names = self._unskilled_in_test() if self.unskilled is None else self.unskilled

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from binocula.calibration.calibration import CalibrationInputs
 from binocula.calibration.summaries import Question, column_names, marginal_summaries
+from binocula.data.images.close_views import prepared_width
+from binocula.data.images.preparation import CLOSE_VIEWS
 from binocula.errors import BinoculaError
 from binocula.model.card import model_card
 from binocula.model.description import Description
@@ -25,7 +27,7 @@ from binocula.outputs.claims import Output
 from binocula.quality.appearance import DIFFICULTY, measure
 
 _INPUTS = (
-    "images: uint8 (exams, views, size, size, 3), RGB, not mirrored or normalised. mask: bool "
+    "images: uint8 (exams, views, size, width, 3), RGB, not mirrored or normalised. mask: bool "
     "(exams, views), false where there is no image. covariates, if the model has any: float32 "
     "(exams, views, columns), NaN where missing; a number as (value - mean) / sd, and a category "
     "as one column a level, 1 or 0 minus the level's share. Each output is (exams, views). The "
@@ -82,7 +84,9 @@ def export_onnx(description: Description, networks: Networks, output: Output, le
     Question(level).check(layout)
     slots, width = (3, len(layout.views)), sum(c.width for c in description.covariates)
     example = {
-        "images": torch.zeros(*slots, size, size, 3, dtype=torch.uint8),
+        "images": torch.zeros(
+            *slots, size, prepared_width(size, description.close_views), 3, dtype=torch.uint8
+        ),
         "mask": torch.ones(slots, dtype=torch.bool),
         **({"covariates": torch.zeros(*slots, width)} if width else {}),
     }
@@ -104,9 +108,10 @@ def export_onnx(description: Description, networks: Networks, output: Output, le
     for item in noted:
         item.metadata_props.clear()
     program.model.metadata_props.update(
-        preprocessing=description.preprocessing,
+        preprocessing=description.preprocessing + CLOSE_VIEWS * description.close_views,
         inputs=_INPUTS,
         size=str(size),
+        close_views=str(description.close_views).lower(),
         bit_depth=str(description.bit_depth or "none"),
         level=str(level),
         layout=layout.model_dump_json(),

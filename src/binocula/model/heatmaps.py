@@ -16,6 +16,7 @@ from binocula.errors import BinoculaError
 from binocula.model.description import Description
 from binocula.model.inference import BatchOutputs
 from binocula.networks.batches import Batch, by_slot
+from binocula.networks.crops import cut, in_frame
 from binocula.networks.network import Maps, Network
 
 _SHOWN = 448  # pixels
@@ -39,46 +40,47 @@ def heat_maps(
     for number, group in enumerate(networks):
         mixing = weights[:, number * targets : (number + 1) * targets] / len(group)
         for network in group:
-            evidence = _evidence(network, batch, mixing, size)
-            if network.mirrored and network.backbone.spatial:
-                evidence[batch.counts[0] :] = evidence[batch.counts[0] :].flip(3)
-            total += evidence
+            total += _evidence(network, batch, mixing)
     reach = size // 32
     heat = functional.avg_pool2d(total.abs(), 2 * reach + 1, 1, reach, count_include_pad=False)
     return by_slot((heat / (heat.amax((2, 3), keepdim=True) + 1e-12)).cpu(), batch.mask)
 
 
-def _evidence(network: Network, batch: Batch, mixing: Tensor, size: int) -> Tensor:
+def _evidence(network: Network, batch: Batch, mixing: Tensor) -> Tensor:
     with torch.enable_grad():
         leaves, maps = _leaves_and_maps(network, batch)
-        outputs = (network.head(network.backbone.pool(maps)) @ mixing.T).sum(0)
-        gradients = [torch.autograd.grad(output, leaves, retain_graph=True) for output in outputs]
+        outputs = (network.head(network.pool(maps)) @ mixing.T).sum(0)
+        crops = zip(network.architecture.crops, leaves, strict=True)
+        names, stages = zip(*((name, stage) for name, own in crops for stage in own), strict=True)
+        gradients = [torch.autograd.grad(output, stages, retain_graph=True) for output in outputs]
     parts = []
-    for stage, slopes in zip(leaves, zip(*gradients, strict=True), strict=True):
+    for name, stage, slopes in zip(names, stages, zip(*gradients, strict=True), strict=True):
         departure = (stage - stage.mean((2, 3), keepdim=True)).detach()
         shares = torch.stack([(slope * departure).sum(1) for slope in slopes], dim=1)
-        parts.append(functional.interpolate(shares * stage[0, 0].numel(), size, mode="bilinear"))
+        density = network.mirror(shares * stage[0, 0].numel(), batch.counts)
+        parts.append(in_frame(density, name, batch.images))
     return torch.stack(parts).sum(0)
 
 
 def _leaves_and_maps(network: Network, batch: Batch) -> tuple[Maps, Maps]:
+    crops = network.crops(batch.images, batch.counts)
     if network.backbone.spatial:
         with torch.no_grad():
-            maps = batch.maps.get(network) or network.maps(batch.images, batch.counts)
-        return [stage.requires_grad_() for stage in maps], maps
-    images = batch.images.clone().requires_grad_()
-    maps = network.maps(images, batch.counts)
-    if not all(part.requires_grad for part in maps):
+            maps = batch.maps.get(network) or network.maps(crops, batch.counts)
+        return [[stage.requires_grad_() for stage in stages] for stages in maps], maps
+    crops = [crop.clone().requires_grad_() for crop in crops]
+    maps = network.maps(crops, batch.counts)
+    if not all(part.requires_grad for part in maps[0]):
         raise BinoculaError(
             f"{network.architecture.backbone} gives neither feature maps nor gradients, so it has "
             "no heat maps. Take no_grad and detach out of its forward."
         )
-    return [images], maps
+    return [[crop] for crop in crops], maps
 
 
 def picture(image: Tensor, heat: Tensor | None = None) -> Image.Image:
-    """A network's input (3, size, size), tinted cyan where it is hot: a fundus has no cyan."""
-    colours = image.permute(1, 2, 0).cpu()
+    """A prepared image's whole frame, tinted cyan where it is hot: a fundus has no cyan."""
+    colours = cut(image[None])[0].permute(1, 2, 0).cpu()
     if heat is not None:
         colours = torch.lerp(
             colours, torch.tensor([0.0, 0.9, 1.0]), 0.75 * heat[..., None].square()

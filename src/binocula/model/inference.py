@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from binocula.data.images.close_views import prepared_width
 from binocula.data.images.preparation import Pixels
 from binocula.model.description import Description
 from binocula.networks.batches import Batch, by_slot
@@ -43,9 +44,10 @@ def run_batch(
     Unless `refusing`, what would be refused as unfamiliar only gets a warning.
     """
     layout, size = description.layout, description.size
+    width = prepared_width(size, description.close_views)
     refusals = {slot: reason for slot, reason in images.items() if isinstance(reason, str)}
     slots = sorted(images.keys() - refusals.keys(), key=lambda slot: slot[::-1])
-    pixels = np.array([images[slot] for slot in slots], np.uint8).reshape(-1, size, size, 3)
+    pixels = np.array([images[slot] for slot in slots], np.uint8).reshape(-1, size, width, 3)
     inputs = as_input(torch.from_numpy(pixels))
     measures, sketches = measure(inputs), sketch(inputs)
     verdicts, sides = (

@@ -67,7 +67,10 @@ def run_networks(
     step = batch_size(description.size, networks[0][0].head.offset.device)
     blocks = np.array_split(wanted, range(step, len(wanted), step))
     decoded = prepare_many(
-        [sources[row] for row in wanted[wanted >= 0]], description.size, cohort.bit_depth
+        [sources[row] for row in wanted[wanted >= 0]],
+        description.size,
+        cohort.bit_depth,
+        description.close_views,
     )
     found = []
     digests: dict[int, str] = {}
@@ -183,7 +186,12 @@ def _with_eyes(
     if not description.layout.eyes or not len(unnamed):
         return cohort
     sources = cohort.images
-    decoded = prepare_many([sources[row] for row in unnamed], description.size, cohort.bit_depth)
+    decoded = prepare_many(
+        [sources[row] for row in unnamed],
+        description.size,
+        cohort.bit_depth,
+        description.close_views,
+    )
     for row, pixels in zip(unnamed.tolist(), decoded, strict=True):
         if isinstance(pixels, str):
             refusals[row] = pixels

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from binocula.errors import BinoculaError, nearest
 from binocula.networks import devices
@@ -27,24 +26,22 @@ UNTRAINED = (*PLAIN, "densenet-small")
 class Cut:
     """The stages of a timm model to read; the layers after them are dropped.
 
-    Fine-tuning leaves the `frozen` layers as they are. `robust` features were found to change
-    little in bfloat16.
+    Fine-tuning leaves the `frozen` layers as they are.
     """
 
     source: str
     stages: tuple[int, ...] | None = None
     frozen: tuple[str, ...] = ()
-    robust: bool = False
 
 
 CUTS = {
     "resnet-small": Cut("resnet18.a1_in1k", (1, 2)),
-    "convnext-atto": Cut("convnext_atto.d2_in1k", (0, 1, 2, 3), robust=True),
+    "convnext-atto": Cut("convnext_atto.d2_in1k", (0, 1, 2, 3)),
     "mobilenet-small": Cut(
         "mobilenetv3_large_100.ra_in1k", (2, 3), frozen=("conv_stem", "bn1", "blocks.0", "blocks.1")
     ),
-    "dinov2-small": Cut("vit_small_patch14_dinov2.lvd142m", (3, 5, 7), robust=True),
-    "dinov2-base": Cut("vit_base_patch14_dinov2.lvd142m", (5, 7), robust=True),
+    "dinov2-small": Cut("vit_small_patch14_dinov2.lvd142m", (3, 5, 7)),
+    "dinov2-base": Cut("vit_base_patch14_dinov2.lvd142m", (5, 7)),
 }
 
 
@@ -56,6 +53,7 @@ class Backbone(nn.Module):
     mean: Sequence[float] = IMAGENET[0]
     std: Sequence[float] = IMAGENET[1]
     origin: Origin | None = None  # None for random weights
+    side: int | None = None  # of its input, if it takes no other
     spatial = True  # whether all that `forward` gives is laid out like the image
 
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
@@ -92,9 +90,9 @@ class Staged(Backbone):
     maps gives its mean, its spread, and its mean over the central quarter (disc and macula).
     """
 
-    def __init__(self, body: Any, size: int, regions: bool) -> None:
+    def __init__(self, body: Any, side: int | None, regions: bool) -> None:
         super().__init__()
-        self.body, self.size, self.regions = body, size, regions
+        self.body, self.side, self.regions = body, side, regions
         self.channels = list(body.feature_info.channels())[-4 if regions else -1 :]
         self.widths = [width for width in self.channels for _ in range(3 if regions else 1)]
         config = getattr(body, "pretrained_cfg", {})
@@ -102,8 +100,6 @@ class Staged(Backbone):
         self.channels_last = getattr(body, "output_fmt", "NCHW") == "NHWC"
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        if images.shape[-1] != self.size:
-            images = functional.interpolate(images, self.size, mode="bilinear")
         maps = self.body(images)[-len(self.channels) :]
         return [m.permute(0, 3, 1, 2) if self.channels_last else m for m in maps]
 
@@ -141,11 +137,11 @@ def build_backbone(
     if name in PLAIN:
         return (_lenet if name == "lenet-small" else _simulation)(size, channels)
     if name == "densenet-small":
-        return Staged(_densenet(channels), size, regions)
+        return Staged(_densenet(channels), None, regions)
     cut = CUTS.get(name, Cut(name))
     options = _timm_options(cut.source, size, channels)
     body = _timm_features(cut, options, download=pretrained and not weights)
-    backbone = Staged(body, options.get("img_size", size), regions)
+    backbone = Staged(body, options.get("img_size"), regions)
     backbone.cut = cut
     if pretrained and weights:
         file = weights / f"{cut.source}.safetensors" if weights.is_dir() else weights

@@ -39,7 +39,8 @@ def learner_outputs(
     maps: dict[Network, Maps],
 ) -> Tensor:
     """(images, learners * targets), each learner's networks averaged. Fills `maps`."""
-    maps.update({network: network.maps(images, counts) for group in learners for network in group})
+    for network in (network for group in learners for network in group):
+        maps[network] = network.maps(network.crops(images, counts), counts)
     groups = [[network(images, counts, maps[network]) for network in group] for group in learners]
     return torch.cat([torch.stack(group).mean(0) for group in groups], dim=1)
 

@@ -9,23 +9,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from binocula.data.images.close_views import Crop
 from binocula.errors import BinoculaError
 from binocula.networks.adapters import add_adapters, route
 from binocula.networks.backbones import Backbone, build_backbone
+from binocula.networks.crops import cut
 from binocula.networks.own import Own
 from binocula.outcomes import Layout, Record
 from binocula.settings import OWN
 
 Channels = Literal["rgb", "rg", "r"]
-Maps = list[Tensor]
+Maps = list[list[Tensor]]  # of each crop, at each stage
 Start = Path | nn.Module | None  # weights in place of a download, or the user's own module
+_SMALLEST = 32  # pixels; the usual backbones halve an image five times
 
 
 class Architecture(Record):
     """All that is needed to rebuild a network.
 
     `mirror` shows left eyes to it as right ones, `regions` is its way of pooling, and
-    `flip_average` averages its predictions for an eye and for that eye upside down.
+    `flip_average` averages its predictions for an eye and for that eye upside down. One backbone
+    looks at each of the `crops`: the whole frame at `size`, and close views as they are prepared.
     """
 
     backbone: str
@@ -35,6 +39,16 @@ class Architecture(Record):
     mirror: bool = False
     flip_average: bool = False
     adapters: bool = False
+    crops: tuple[Crop, ...] = ("whole",)
+
+    @property
+    def sees(self) -> str:
+        names = {
+            "whole": "the whole frame",
+            "pole": "a view around the optic disc",
+            "disc": "a close view of the disc",
+        }
+        return " and ".join(names[crop] for crop in self.crops)
 
     @property
     def own(self) -> bool:
@@ -59,8 +73,8 @@ class Head(nn.Module):
     def fold_standardisation(self) -> None:
         """The same function, as a head that does not standardise."""
         mean, variance = (self.norm.get_buffer(f"running_{name}") for name in ("mean", "var"))
-        self.linear.weight /= (variance + 1e-5).sqrt()
-        self.linear.bias -= self.linear.weight @ mean
+        self.linear.weight.div_((variance + 1e-5).sqrt())
+        self.linear.bias.sub_(self.linear.weight @ mean)
         self.norm = nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
@@ -70,7 +84,7 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
-    """Takes images (n, 3, size, size) in [0, 1], ordered by view, and `counts` of each view.
+    """Takes prepared images (n, 3, size, width) in [0, 1], by view, and `counts` of each view.
 
     All views pass as one batch, so BatchNorm sees the same statistics in training and after.
     """
@@ -91,7 +105,7 @@ class Network(nn.Module):
         statistics = torch.tensor([self.backbone.mean, self.backbone.std])[:, : len(a.channels)]
         self.statistics: Tensor
         self.register_buffer("statistics", statistics[..., None, None])
-        self.widths = self.backbone.widths
+        self.widths = self.backbone.widths * len(a.crops)
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
         self._arrange_weights()
 
@@ -107,36 +121,59 @@ class Network(nn.Module):
                 order = self.backbone.memory_format(parameter.device)
                 parameter.data = parameter.data.clone(memory_format=order)
 
-    def resized(self, images: Tensor) -> Tensor:
-        """A network may work at a whole fraction of the prepared size."""
-        factor = images.shape[-1] // self.architecture.size
-        if not factor or images.shape[-1] // factor != self.architecture.size:
-            raise BinoculaError(
-                f"The architecture has size {self.architecture.size}, but images have "
-                f"{images.shape[-1]}, which must be a whole multiple of it."
-            )
-        return images if factor == 1 else functional.avg_pool2d(images, factor)
+    def crops(self, images: Tensor, counts: Sequence[int]) -> list[Tensor]:
+        """What the backbone looks at: each crop at its size, mirrored if it is a left eye's."""
+        crops = []
+        for name in self.architecture.crops:
+            crop = self._reduced(cut(images)) if name == "whole" else cut(images, name)
+            side = self.backbone.side or max(crop.shape[2], _SMALLEST * (name != "whole"))
+            if side != crop.shape[2]:
+                crop = functional.interpolate(crop, side, mode="bilinear")
+            crops.append(self.mirror(crop, counts))
+        return crops
 
-    def maps(self, images: Tensor, counts: Sequence[int]) -> Maps:
-        """The backbone's feature maps, mirrored if the image was."""
-        images = self.resized(images)
-        if self.mirrored:
-            images = torch.cat([images[: counts[0]], images[counts[0] :].flip(3)])
+    def mirror(self, images: Tensor, counts: Sequence[int]) -> Tensor:
+        if not self.mirrored:
+            return images
+        return torch.cat([images[: counts[0]], images[counts[0] :].flip(3)])
+
+    def _reduced(self, whole: Tensor) -> Tensor:
+        """A network may see the frame at a whole fraction of the prepared size."""
+        size, factor = self.architecture.size, whole.shape[2] // self.architecture.size
+        if not factor or whole.shape[2] // factor != size:
+            raise BinoculaError(
+                f"The architecture has size {size}, but images have {whole.shape[2]}, which must "
+                "be a whole multiple of it."
+            )
+        return whole if factor == 1 else functional.avg_pool2d(whole, factor)
+
+    def maps(self, crops: Sequence[Tensor], counts: Sequence[int]) -> Maps:
         if self.architecture.adapters:
             route(self.backbone, counts)
-        images = images[:, : len(self.architecture.channels)]
-        order = self.backbone.memory_format(images.device)
-        mean, std = self.statistics
-        return self.backbone(((images - mean) / std).contiguous(memory_format=order))
+        order, (mean, std) = self.backbone.memory_format(crops[0].device), self.statistics
+        inputs = [(crop[:, : len(self.architecture.channels)] - mean) / std for crop in crops]
+        return [self.backbone(crop.contiguous(memory_format=order)) for crop in inputs]
+
+    def pool(self, maps: Maps) -> Tensor:
+        return torch.cat([self.backbone.pool(stages) for stages in maps], dim=1)
 
     def features(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
         """`maps` are the images' feature maps, if they are at hand."""
-        features = self.backbone.pool(maps or self.maps(images, counts))
+        features = self.pool(maps or self.maps(self.crops(images, counts), counts))
         if self.flips and not self.training:
-            return (features + self.backbone.pool(self.maps(images.flip(2), counts))) / 2
+            upside_down = [crop.flip(2) for crop in self.crops(images, counts)]
+            return (features + self.pool(self.maps(upside_down, counts))) / 2
         return features
 
-    def forward(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
+    def forward(
+        self,
+        images: Tensor,
+        counts: Sequence[int],
+        maps: Maps | None = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        if augment:
+            maps = self.maps([augment(crop) for crop in self.crops(images, counts)], counts)
         outputs: Tensor = self.head(self.features(images, counts, maps))
         return outputs
 
@@ -174,5 +211,5 @@ def _backbone(a: Architecture, pretrained: bool, start: Start) -> Backbone:
 
 
 def as_input(pixels: Tensor) -> Tensor:
-    """Prepared uint8 images (n, size, size, 3) as a network takes them."""
+    """Prepared uint8 images (n, size, width, 3) as a network takes them."""
     return pixels.permute(0, 3, 1, 2).float() / 255

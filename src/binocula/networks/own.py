@@ -22,7 +22,7 @@ class Own(Backbone):
 
     def __init__(self, module: nn.Module, size: int, regions: bool) -> None:
         super().__init__()
-        self.body, self.regions = _copied(module), regions
+        self.body, self.side, self.regions = _copied(module), size, regions
         config = getattr(module, "pretrained_cfg", None) or {}
         self.mean, self.std = config.get("mean", self.mean), config.get("std", self.std)
         parts = self._tried(size)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from binocula.networks.crops import cut
+
 MEASURES = ("brightness", "contrast", "colour", "blue", "sharpness", "grain")
 DIFFICULTY = [MEASURES.index("contrast"), MEASURES.index("sharpness")]
 SKETCH = 16
@@ -30,7 +32,8 @@ class Appearance:
 
 
 def measure(images: Tensor) -> Tensor:
-    """(n, len(MEASURES)) for images (n, 3, size, size) in [0, 1]."""
+    """(n, len(MEASURES)) for prepared images in [0, 1]."""
+    images = cut(images)
     grey = luminance(images)
     level = grey.mean((1, 2, 3))
     contrast = _size(grey - level[:, None, None, None])
@@ -50,7 +53,7 @@ def measure(images: Tensor) -> Tensor:
 
 def sketch(images: Tensor) -> Tensor:
     """(n, 2, SKETCH, SKETCH): the outline of the lit field, and where it has detail."""
-    grey = functional.interpolate(luminance(images), 56, mode="area")
+    grey = functional.interpolate(luminance(cut(images)), 56, mode="area")
     grey = grey / (grey.mean((1, 2, 3), keepdim=True) + 1e-3)
     lit = (4 * grey).clamp(max=1)
     inside = -functional.max_pool2d(-lit, 5, 1, 2)

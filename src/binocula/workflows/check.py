@@ -68,7 +68,7 @@ def check(
     """
     Settings.of(size=size)
     with reading(*cohort.files), claim(out, CHECK, overwrite) as output:
-        images = load_images(cohort.images, size, cohort.bit_depth)
+        images = load_images(cohort.images, size, cohort.bit_depth, cohort.layout.may_be_eyes)
         cohort = audit(cohort, images)
         checkup = Checkup(
             list(_columns(cohort)), list(_counts(cohort, images)), list(cohort.problems)
@@ -156,7 +156,7 @@ def _page(cohort: Cohort, images: ImageStack, checkup: Checkup) -> str:
         np.linspace(0, len(readable), min(len(readable), _THUMBNAILS), False, dtype=int)
     ]
     thumbnails = [
-        (inline(Image.fromarray(pixels)), f"{row.patient} {row.view}")
+        (inline(Image.fromarray(pixels[:, : images.size * 3 // 2])), f"{row.patient} {row.view}")
         for pixels, row in zip(images[shown], cohort.rows.iloc[shown].itertuples(), strict=True)
     ]
     plots = (

@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from platformdirs import user_cache_path
 
+from binocula.data.images.close_views import prepared_width
 from binocula.data.images.depth import Scale, Span
 from binocula.data.images.preparation import (
     PREPROCESSING_VERSION,
@@ -58,6 +59,7 @@ class ImageStack:
     """
 
     size: int
+    close_views: bool
     shards: list[Path | Pixels]
     places: NDArray[np.int64]
     digests: list[str]
@@ -73,7 +75,9 @@ class ImageStack:
         places = self.places[np.asarray(positions)]
         if (places < 0).any():
             raise IndexError("No image was read for one of these rows.")
-        batch = np.empty((len(places), self.size, self.size, 3), np.uint8)
+        batch = np.empty(
+            (len(places), self.size, prepared_width(self.size, self.close_views), 3), np.uint8
+        )
         for slot, (shard, row) in enumerate(places.tolist()):
             if shard not in self._maps:
                 held = self.shards[shard]
@@ -86,30 +90,35 @@ class ImageStack:
 
 
 def load_images(
-    sources: Sequence[ImageSource | None], size: int, bit_depth: int | None = None
+    sources: Sequence[ImageSource | None],
+    size: int,
+    bit_depth: int | None = None,
+    close_views: bool = False,
 ) -> ImageStack:
     """Decodes what the cache lacks.
 
     16-bit files that declare no depth are scaled by `bit_depth`, else by the one that they share.
     """
-    store = _Store(size)
+    store = _Store(size, close_views)
     present = {at: source for at, source in enumerate(sources) if source}
     keys = {at: _key(source, at) for at, source in present.items()}
     store.fill(
-        [(key, present[at]) for at, key in keys.items()], partial(prepare_or_span, size=size)
+        [(key, present[at]) for at, key in keys.items()],
+        partial(prepare_or_span, size=size, close_views=close_views),
     )
     spans = {at: store.spans[key] for at, key in keys.items() if key in store.spans}
     scale = Scale.of(spans, bit_depth)
     scaled = {at: f"{keys[at]}-{scale.bit_depth}" for at in spans if at not in scale.refusals}
     store.fill(
         [(key, present[at]) for at, key in scaled.items()],
-        partial(prepare, size=size, bit_depth=scale.bit_depth),
+        partial(prepare, size=size, bit_depth=scale.bit_depth, close_views=close_views),
     )
     keys |= scaled
     found = [store.places.get(keys.get(at, ""), (-1, -1, "")) for at in range(len(sources))]
     unreadable = {at: store.reasons[key] for at, key in keys.items() if key in store.reasons}
     return ImageStack(
         size,
+        close_views,
         store.shards,
         np.array([place[:2] for place in found], dtype=np.int64).reshape(-1, 2),
         [place[2] for place in found],
@@ -122,8 +131,8 @@ def load_images(
 class _Store:
     """The cache of one size. By key: an image's shard, row and digest, or a file's span."""
 
-    def __init__(self, size: int) -> None:
-        self.folder = cache_folder() / f"v{PREPROCESSING_VERSION}-{size}"
+    def __init__(self, size: int, close_views: bool) -> None:
+        self.folder = cache_folder() / f"v{PREPROCESSING_VERSION}-{size}{'-close' * close_views}"
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self.shards: list[Path | Pixels] = []
@@ -207,7 +216,8 @@ def _digest(data: bytes) -> str:
 
 
 def pixel_digest(pixels: Pixels) -> str:
-    return _digest(pixels.tobytes())
+    """Of the whole frame, whatever lies beside it."""
+    return _digest(pixels[:, : len(pixels)].tobytes())
 
 
 def _write_shard(folder: Path, images: dict[str, Pixels]) -> Path:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from binocula.data.images.close_views import with_close_views
 from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
 from binocula.data.images.sources import EncodedImage, ImageSource, Picture, explaining_failure
 from binocula.errors import BinoculaError
@@ -22,32 +23,41 @@ PREPROCESSING = (
     "Turn upright by the EXIF orientation, convert to 8-bit RGB, and resize the whole frame to a "
     "square with Pillow's antialiased bilinear filter, without cropping."
 )
+CLOSE_VIEWS = (
+    " Beside it go two close views of the optic disc: use binocula.data.images.prepare(path, size, "
+    "bit_depth, close_views=True)."
+)
 PREPROCESSING_VERSION = 2  # part of the cache's key
 _AT_ONCE = 64
 
 
 def prepare(
-    source: str | os.PathLike[str] | BinaryIO | ImageSource, size: int, bit_depth: int | None = None
+    source: str | os.PathLike[str] | BinaryIO | ImageSource,
+    size: int,
+    bit_depth: int | None = None,
+    close_views: bool = False,
 ) -> Pixels:
     """(size, size, 3) uint8. Raises BinoculaError with the reason if the file cannot be used.
 
     `bit_depth` scales a 16-bit file that declares no smaller depth; None stands for 16.
+    `close_views` adds `size // 2 + 1` columns, which the pretrained recipes' models need.
     """
     check_bit_depth(bit_depth)
     source = source if isinstance(source, ImageSource) else EncodedImage(source)
-    return _square(source.picture(size), size, bit_depth)
+    return _prepared(source.picture(size * (1 + close_views)), size, bit_depth, close_views)
 
 
-def prepare_or_span(source: ImageSource, size: int) -> Pixels | Span:
+def prepare_or_span(source: ImageSource, size: int, close_views: bool) -> Pixels | Span:
     """As `prepare`, but a picture that needs its cohort's depth gives its span."""
-    picture = source.picture(size)
-    return _span(picture) or _square(picture, size, None)
+    picture = source.picture(size * (1 + close_views))
+    return _span(picture) or _prepared(picture, size, None, close_views)
 
 
 def prepare_many(
-    sources: Sequence[ImageSource | None], size: int, bit_depth: int | None = None
+    sources: Sequence[ImageSource | None], size: int, bit_depth: int | None, close_views: bool
 ) -> Iterator[Pixels | str]:
-    return read_many(partial(prepare, size=size, bit_depth=bit_depth), sources)
+    read = partial(prepare, size=size, bit_depth=bit_depth, close_views=close_views)
+    return read_many(read, sources)
 
 
 def find_scale(
@@ -83,6 +93,7 @@ def _span(picture: Picture) -> Span | None:
 
 
 @explaining_failure()
-def _square(picture: Picture, size: int, bit_depth: int | None) -> Pixels:
+def _prepared(picture: Picture, size: int, bit_depth: int | None, close_views: bool) -> Pixels:
     image = picture.eight_bit(bit_depth) if isinstance(picture, Samples) else picture
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))
+    whole = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))
+    return with_close_views(image, whole) if close_views else whole

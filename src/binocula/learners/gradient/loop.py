@@ -1,13 +1,14 @@
 """The one loop of gradient steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -20,12 +21,14 @@ from binocula.learners.gradient.epochs import OthersChoice
 from binocula.learners.gradient.schedule import Stage
 from binocula.learners.learner import Curve, Task
 from binocula.learners.training_set import Indices
-from binocula.networks.batches import Batch, ImageFunction
+from binocula.networks.batches import Batch
 from binocula.networks.devices import sent
 from binocula.networks.network import Network
 from binocula.progress import say, track
 from binocula.ranks import ranks
 
+_COPIED = 0.5  # how often an image's re-exported copy takes its place
+_VISITS = 2  # of one patient, in an epoch
 _WEIGHT_DECAY = 0.05
 _HEAD_RATE = 0.4  # divided by the number of features, which all pull the same way
 
@@ -57,10 +60,23 @@ class Run:
         single = torch.eye(mask.shape[1], dtype=torch.bool)[view]
         return self.train[exam.numpy()], single, labels[exam].where(own[view], torch.nan)
 
+    def order(self, shuffler: np.random.Generator) -> Indices:
+        """An epoch's units. With `modern`, a patient of many visits gives another few each time."""
+        order = shuffler.permutation(len(self.samples[0]))
+        if not self.modern:
+            return order
+        patients = pd.Series(self.task.data.patients[self.samples[0][order]])
+        return order[patients.groupby(patients).cumcount() < _VISITS * self._units]
+
     @property
+    def _units(self) -> int:
+        """To an exam."""
+        return len(self.task.data.layout.views) if self.task.method.separate else 1
+
+    @cached_property
     def steps(self) -> int:
-        units = len(self.task.data.layout.views) if self.task.method.separate else 1
-        return math.ceil(len(self.samples[0]) / (replicas.whole_batch(self.batch) * units))
+        units = len(self.order(np.random.default_rng(0)))
+        return math.ceil(units / (replicas.whole_batch(self.batch) * self._units))
 
 
 def run_stage(
@@ -132,7 +148,7 @@ def _validate(
 
 
 def _losses(
-    network: Network, replica: ImageFunction, objective: nn.Module, run: Run, epoch: int
+    network: Network, replica: Callable[..., Tensor], objective: nn.Module, run: Run, epoch: int
 ) -> Iterator[tuple[float, Tensor]]:
     """Each step's place in epochs, and its loss. Nothing here waits for the device."""
     layout, device = run.task.data.layout, run.task.images.device
@@ -141,17 +157,26 @@ def _losses(
     # An epoch's randomness depends on no earlier one, so a resumed run is the unbroken run.
     shuffler = np.random.default_rng([run.seed, epoch])
     torch.manual_seed(int(shuffler.integers(2**31)) + ranks().rank)
-    for step, whole in enumerate(np.array_split(shuffler.permutation(len(members)), run.steps)):
+    for step, whole in enumerate(np.array_split(run.order(shuffler), run.steps)):
         chosen, weight = replicas.own_part(whole)
-        batch = run.task.images.batch(members[chosen], mask[chosen])
+        batch, network_of = run.task.images.batch(members[chosen], mask[chosen]), replica
         if run.modern:
-            images = augment(network.resized(batch.images), flip=layout.eyes)
-            batch = Batch(images, batch.mask)
+            batch = _with_copies(batch, run.task, members[chosen])
+            network_of = partial(replica, augment=partial(augment, flip=layout.eyes))
         with autocast:
-            outputs = batch.run(replica)
+            outputs = batch.run(network_of)
         outputs = pooled(outputs, sent(batch.mask, device), layout)
         loss = objective(outputs, sent(labels[chosen], device))
         yield epoch + (step + 0.5) / run.steps, weight * loss
+
+
+def _with_copies(batch: Batch, task: Task, exams: Indices) -> Batch:
+    if task.copies:
+        swapped = batch.mask & task.copies.mask[exams] & (torch.rand(batch.mask.shape) < _COPIED)
+        if swapped.any():
+            places = sent(swapped.T[batch.mask.T].nonzero()[:, 0], batch.images.device)
+            batch.images.index_copy_(0, places, task.copies.batch(exams, swapped).images)
+    return batch
 
 
 def _optimiser(

@@ -1,19 +1,18 @@
 """One network trained by all ranks: each takes a part of every batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from torch import Tensor, distributed, nn
 
 from binocula.learners.training_set import Indices
-from binocula.networks.batches import ImageFunction
 from binocula.networks.network import Network
 from binocula.ranks import ranks
 
 _LEAST = 8  # exams for each rank, since BatchNorm sees only that rank's
 
 
-def replicated(network: Network) -> ImageFunction:
+def replicated(network: Network) -> Callable[..., Tensor]:
     if ranks().size == 1:
         return network
     return nn.parallel.DistributedDataParallel(network, static_graph=True)

@@ -20,7 +20,11 @@ _WEIGHT_FLOOR = 0.15
 
 
 class RidgeHead:
-    """Learns from the slots in `mask`, of `features` (exams, views, blocks of `widths`)."""
+    """Learns from the slots in `mask`, of `features` (exams, views, blocks of `widths`).
+
+    Each patient counts once, however many exams they have. The head should answer each row of
+    `changes`, a difference between two sets of features, with zero.
+    """
 
     def __init__(
         self,
@@ -30,16 +34,21 @@ class RidgeHead:
         patients: NDArray[np.int64],
         widths: Sequence[int],
         layout: Layout,
+        changes: Tensor | None = None,
     ) -> None:
         self.features, self.mask, self.layout = features, mask, layout
         self.view, self.exam = mask.T.nonzero().T
         self.patient = torch.from_numpy(patients)[self.exam]
         self.labels = labels[:, layout.columns][self.exam, self.view]
         self.everything = torch.arange(len(self.exam))
-        blocks, count = self.everything.split(ROWS_AT_ONCE), len(self.exam)
-        self.mean = torch.stack([self._rows(rows).sum(0) for rows in blocks]).sum(0) / count
-        squares = [self._rows(rows).sub_(self.mean).square_().sum(0) for rows in blocks]
-        self.variance = torch.stack(squares).sum(0) / (count - 1)
+        self.changes = features.new_zeros(0, features.shape[2]) if changes is None else changes
+        visits = np.bincount(patients, mask.any(1).numpy())[patients]
+        self.exam_weights = torch.from_numpy(1 / visits.clip(min=1)).float()
+        self.weights = self.exam_weights[self.exam]
+        blocks, count = self.everything.split(ROWS_AT_ONCE), self.weights.sum()
+        self.mean = torch.stack([self.weights[r] @ self._rows(r) for r in blocks]).sum(0) / count
+        squares = [self.weights[r] @ self._rows(r).sub_(self.mean).square_() for r in blocks]
+        self.variance = torch.stack(squares).sum(0) / count
         self.variance += 1e-4 * torch.cat(
             [v.mean().expand(len(v)) for v in self.variance.split(widths)]
         )
@@ -48,10 +57,11 @@ class RidgeHead:
 
     def fit(self) -> tuple[Head, Tensor]:
         """The head, and its leave-one-patient-out outputs (exams, views, targets)."""
-        if len(self.exam) > len(self.mean):
+        count = len(self.exam) + len(self.changes)
+        if count > len(self.mean):
             weights, held_out = self._solve(self._design)
         else:  # with fewer images than features, the problem is solved in the span of the images
-            rows = self._design(self.everything)
+            rows = self._design(torch.arange(count))
             gram = (rows @ rows.T).double() + 1e-3 * torch.eye(len(rows))
             factor = torch.linalg.cholesky(gram).float()
             weights, held_out = self._solve(factor.__getitem__)
@@ -71,8 +81,14 @@ class RidgeHead:
         return self.features[self.exam[rows], self.view[rows]]
 
     def _design(self, rows: Tensor) -> Tensor:
-        scaled = self._rows(rows).sub_(self.mean).mul_(self.precision * self.gain)
-        return torch.nn.functional.pad(scaled, (0, 1), value=_INTERCEPT)
+        """The images' rows come first, and then the changes', which have no intercept."""
+        real = rows < len(self.exam)
+        design = torch.empty(len(rows), len(self.mean) + 1)
+        design[real, :-1] = self._rows(rows[real]).sub_(self.mean)
+        design[~real, :-1] = self.changes[rows[~real] - len(self.exam)]
+        design[:, :-1] *= self.precision * self.gain
+        design[:, -1] = _INTERCEPT * real
+        return design
 
     def _gain(self, widths: Sequence[int]) -> Tensor:
         """Each block counts equally. A feature counts more if a patient's two eyes agree on it,
@@ -81,14 +97,19 @@ class RidgeHead:
         paired = self.mask.all(1).nonzero()[:, 0]
         if self.layout.eyes and len(paired) >= 2 * MIN_PAIRS:
             blocks = paired.split(ROWS_AT_ONCE)
-            products = [self.features[exams].sub_(self.mean).prod(1).sum(0) for exams in blocks]
-            agreement = torch.stack(products).sum(0) / len(paired) * self.precision**2
+            share = self.exam_weights / self.exam_weights[paired].sum()
+            products = [
+                share[exams] @ self.features[exams].sub_(self.mean).prod(1) for exams in blocks
+            ]
+            agreement = torch.stack(products).sum(0) * self.precision**2
             weights *= (agreement.clamp(min=0) + _WEIGHT_FLOOR).square()
         return (weights / weights.sum()).sqrt()
 
     def _standard(self, target: int) -> tuple[Tensor, float, float]:
         labels = self.labels[:, target]
-        spread, mean = torch.std_mean(labels[labels.isfinite()], correction=0)
+        weights = self.weights * labels.isfinite()
+        mean = (weights * labels).nansum() / weights.sum()
+        spread = ((weights * (labels - mean).square()).nansum() / weights.sum()).sqrt()
         return ((labels - mean) / (spread or 1)).float(), float(spread), float(mean)
 
     def _link(self, target: int, held_out: Tensor) -> tuple[float, float]:
@@ -108,11 +129,17 @@ class RidgeHead:
         blends = {}
         for targets in groups.values():
             labels = torch.stack([self._standard(t)[0] for t in targets], dim=1)
-            weights, held_out = ridge_path(design, labels, self.patient)
+            counts, still = self.weights * labels[:, 0].isfinite(), len(self.changes)
+            weights, held_out = ridge_path(
+                design,
+                torch.cat([labels.nan_to_num(), labels.new_zeros(still, len(targets))]),
+                torch.cat([counts, (counts.sum() / max(still, 1)).expand(still)]),
+                self.patient,
+            )
             for k, t in enumerate(targets):
                 losses = self._losses(held_out[..., k], labels[:, k])
                 # Penalties that the data cannot tell apart are averaged, which steadies the head.
-                shares = (-_SHARPNESS * len(labels) * (losses + 1e-12).log()).softmax(0).float()
+                shares = (-_SHARPNESS * counts.sum() * (losses + 1e-12).log()).softmax(0).float()
                 blends[t] = shares @ weights[..., k], shares @ held_out[..., k]
         columns, outputs = zip(*(blends[t] for t in sorted(blends)), strict=True)
         return torch.stack(columns, dim=1), torch.stack(outputs, dim=1)
@@ -124,7 +151,8 @@ class RidgeHead:
         totals = own.new_zeros(len(self.mask), own.shape[1]).index_add_(0, self.exam, own)
         fellows = torch.where(others > 0, (totals[self.exam] - own) / others.clamp(min=1), own)
         inputs = torch.stack([own, fellows], dim=2)[seen].transpose(0, 1)
-        y = labels[seen].double()[:, None]
+        root = self.weights[seen, None].double().sqrt()
+        inputs, y = inputs * root, labels[seen].double()[:, None] * root
         slopes = torch.linalg.solve(inputs.mT @ inputs + torch.eye(2), inputs.mT @ y).clamp(min=0)
         losses: Tensor = (inputs @ slopes - y).square().mean((1, 2))
         return losses

@@ -10,29 +10,30 @@ ROWS_AT_ONCE = 2048
 Design = Callable[[Tensor], Tensor]  # gives the named rows, so that no copy of them all is held
 
 
-def ridge_path(design: Design, labels: Tensor, patient: Tensor) -> tuple[Tensor, Tensor]:
+def ridge_path(
+    design: Design, labels: Tensor, counts: Tensor, patient: Tensor
+) -> tuple[Tensor, Tensor]:
     """For each penalty: weights (width, targets), and each row's prediction without its patient.
 
-    `labels` is (rows, targets), and NaN in the same rows for every target.
+    `labels` is (rows, targets), and `counts` says how much each row weighs. Rows past the end of
+    `patient` are nobody's: they are never left out, nor predicted.
     """
-    seen, labels = labels[:, 0].isfinite(), labels.nan_to_num()
-    width = design(torch.arange(1)).shape[1]
+    width, root = design(torch.arange(1)).shape[1], counts.sqrt()[:, None]
     gram, moments = torch.zeros(width, width), torch.zeros(width, labels.shape[1])
-    for rows in seen.nonzero()[:, 0].split(ROWS_AT_ONCE):
-        block = design(rows)
+    for rows in counts.nonzero()[:, 0].split(ROWS_AT_ONCE):
+        block = design(rows) * root[rows]
         gram.addmm_(block.T, block)
-        moments.addmm_(block.T, labels[rows])
+        moments.addmm_(block.T, labels[rows] * root[rows])
     energies, axes = torch.linalg.eigh(gram)
     gains = 1 / (energies.clamp(min=0) + torch.tensor(PENALTIES)[:, None])
     weights = gains[..., None] * (axes.T @ moments)
-    held_out = labels.new_zeros(len(PENALTIES), *labels.shape)
+    held_out = labels.new_zeros(len(PENALTIES), len(patient), labels.shape[1])
     for rows in _by_patient(patient):
-        rotated, counted = design(rows.flatten()) @ axes, seen[rows]
+        rotated = design(rows.flatten()) @ axes
         fitted = (rotated @ weights).unflatten(1, rows.shape)
-        reach = _leverages(rotated.unflatten(0, rows.shape), gains) * counted[:, None]
-        residuals = (labels[rows] - fitted) * counted[..., None]
-        remainder = torch.eye(rows.shape[1]) - reach * counted[..., None]
-        held_out[:, rows] = fitted - reach @ torch.linalg.solve(remainder, residuals)
+        reach = _leverages(rotated.unflatten(0, rows.shape), gains) * counts[rows][:, None]
+        remainder = torch.eye(rows.shape[1]) - reach
+        held_out[:, rows] = fitted - reach @ torch.linalg.solve(remainder, labels[rows] - fitted)
     return axes @ weights, held_out
 
 
