@@ -53,7 +53,7 @@ def _adapt(
 ) -> tuple[Network, Tensor]:
     """The network under its new head, and its outputs."""
     changes = task.features.changes(network, task.learn, INDIFFERENCE)
-    fresh, outputs = fit_ridge(task.data, task.learn, features, network.widths, changes)
+    fresh, outputs = fit_ridge(task.data, task.learn, features, network.crop_widths, changes)
     head, earlier = deepcopy(network.head).cpu(), parent.outputs(network)
     centre, unit = _standardisation(head, features.shape[2])
     slopes, levels = _affine(fresh, centre)

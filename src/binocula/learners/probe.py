@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from binocula.learners.learner import Learner, Task, Trained
+from binocula.learners.ridge.blend import blended, shares_of
 from binocula.learners.ridge.head import RidgeHead
 from binocula.learners.ridge.path import ROWS_AT_ONCE
 from binocula.learners.training_set import Indices, TrainingSet
@@ -35,7 +36,7 @@ class Probe(Learner):
         data, features = task.data, task.features.of(self.architecture)
         network = task.features.network(self.architecture)
         changes = task.features.changes(self.architecture, exams, self.indifference)
-        head, outputs = fit_ridge(data, exams, features, network.widths, changes)
+        head, outputs = fit_ridge(data, exams, features, network.crop_widths, changes)
         return Trained([network.with_head(head)], outputs * data.mask[..., None])
 
     def frozen(self) -> list[Architecture]:
@@ -56,13 +57,24 @@ def fit_ridge(
     data: TrainingSet,
     exams: Indices,
     features: Tensor,
-    widths: Sequence[int],
+    widths: Sequence[Sequence[int]],
     changes: Tensor | None = None,
 ) -> tuple[Head, Tensor]:
-    """A head from `exams`, and every exam's outputs; theirs each leave their own patient out."""
+    """A head from `exams`, and every exam's outputs; theirs each leave their own patient out.
+
+    `widths` has those of the features' blocks, crop by crop.
+    """
     mask, labels = torch.zeros_like(data.mask), torch.full_like(data.labels, torch.nan)
     mask[exams], labels[exams] = data.mask[exams], data.labels[exams]
-    ridge = RidgeHead(features, mask, labels, data.patients, widths, data.layout, changes)
-    head, held_out = ridge.fit()
+    sizes = list(map(sum, widths))
+    moves = [None] * len(sizes) if changes is None else changes.split(sizes, 1)
+    fits = []
+    for own, blocks, moved in zip(features.split(sizes, 2), widths, moves, strict=True):
+        ridge = RidgeHead(own, mask, labels, data.patients, blocks, data.layout, moved)
+        fits.append(ridge.fit())
+    by_crop = torch.stack([held_out for _, held_out in fits])
+    shares = shares_of(by_crop[:, ridge.exam, ridge.view], ridge.labels, ridge.weights)
+    head = blended([head for head, _ in fits], shares)
+    held_out = (by_crop * shares[:, None, None]).sum(0)
     outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
     return head, held_out.where(mask[..., None], outputs.view_as(held_out))

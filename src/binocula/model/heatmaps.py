@@ -52,7 +52,10 @@ def _evidence(network: Network, batch: Batch, mixing: Tensor) -> Tensor:
         outputs = (network.head(network.pool(maps)) @ mixing.T).sum(0)
         crops = zip(network.architecture.crops, leaves, strict=True)
         names, stages = zip(*((name, stage) for name, own in crops for stage in own), strict=True)
-        gradients = [torch.autograd.grad(output, stages, retain_graph=True) for output in outputs]
+        gradients = [
+            torch.autograd.grad(output, stages, retain_graph=True, materialize_grads=True)
+            for output in outputs
+        ]
     parts = []
     for name, stage, slopes in zip(names, stages, zip(*gradients, strict=True), strict=True):
         departure = (stage - stage.mean((2, 3), keepdim=True)).detach()

@@ -20,6 +20,7 @@ from binocula.progress import say
 
 PLAIN = ("lenet-small", "simulation")
 UNTRAINED = (*PLAIN, "densenet-small")
+_GRID, _NARROW = 3, 256
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,14 @@ class Backbone(nn.Module):
 
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
         raise NotImplementedError
+
+    @property
+    def close_widths(self) -> list[int]:
+        return self.widths
+
+    def pool_close(self, maps: Sequence[Tensor]) -> Tensor:
+        """For a view that is centred on the disc."""
+        return self.pool(maps)
 
     def memory_format(self, device: torch.device) -> torch.memory_format:
         return devices.memory_format(device)
@@ -105,6 +114,28 @@ class Staged(Backbone):
 
     def pool(self, maps: Sequence[Tensor]) -> Tensor:
         return pool_maps(maps, self.regions)
+
+    @property
+    def _gridded(self) -> list[int]:
+        """The last two stages that are narrow enough to be kept cell by cell."""
+        return [stage for stage, width in enumerate(self.channels) if width <= _NARROW][-2:]
+
+    @property
+    def close_widths(self) -> list[int]:
+        return [_GRID**2 * self.channels[stage] for stage in self._gridded] or self.widths
+
+    def pool_close(self, maps: Sequence[Tensor]) -> Tensor:
+        """Around the disc, where a feature lies says what it is: a crescent is temporal."""
+        grids = [_pool_grid(maps[stage].float()) for stage in self._gridded]
+        return torch.cat(grids, dim=1) if grids else self.pool(maps)
+
+
+def _pool_grid(stage: Tensor) -> Tensor:
+    """As adaptive pooling does, which ONNX and Apple's GPUs lack for most sizes."""
+    side = stage.shape[2]
+    cells = [slice(i * side // _GRID, -(-(i + 1) * side // _GRID)) for i in range(_GRID)]
+    rows = [stage[:, :, cell].mean(2) for cell in cells]
+    return torch.cat([row[:, :, cell].mean(2) for row in rows for cell in cells], dim=1)
 
 
 def pool_maps(maps: Sequence[Tensor], regions: bool) -> Tensor:

@@ -105,7 +105,9 @@ class Network(nn.Module):
         statistics = torch.tensor([self.backbone.mean, self.backbone.std])[:, : len(a.channels)]
         self.statistics: Tensor
         self.register_buffer("statistics", statistics[..., None, None])
-        self.widths = self.backbone.widths * len(a.crops)
+        close = self.backbone.close_widths
+        self.crop_widths = [self.backbone.widths if c == "whole" else close for c in a.crops]
+        self.widths = [width for widths in self.crop_widths for width in widths]
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
         self._arrange_weights()
 
@@ -155,7 +157,11 @@ class Network(nn.Module):
         return [self.backbone(crop.contiguous(memory_format=order)) for crop in inputs]
 
     def pool(self, maps: Maps) -> Tensor:
-        return torch.cat([self.backbone.pool(stages) for stages in maps], dim=1)
+        pooled = [
+            self.backbone.pool(stages) if crop == "whole" else self.backbone.pool_close(stages)
+            for crop, stages in zip(self.architecture.crops, maps, strict=True)
+        ]
+        return torch.cat(pooled, dim=1)
 
     def features(self, images: Tensor, counts: Sequence[int], maps: Maps | None = None) -> Tensor:
         """`maps` are the images' feature maps, if they are at hand."""

@@ -16,9 +16,9 @@ from binocula.data.images.disc import find_disc
 
 Crop = Literal["whole", "pole", "disc"]
 
-# Each view's side as a share of the frame's width. It is fixed, so magnification is kept. An
-# ordinary photograph's disc fills `disc`; a wide frame's posterior pole fills `pole`.
-SHARES: dict[Crop, float] = {"pole": 0.36, "disc": 0.11}
+# Each view's side as a share of the frame's width. It is fixed, so magnification is kept. The
+# disc with its crescent fills `pole` in an ordinary photograph, and `disc` in a wide frame.
+SHARES: dict[Crop, float] = {"pole": 0.36, "disc": 0.08}
 WIDEST = 4  # frame, as its width over its height, that the note can hold
 
 

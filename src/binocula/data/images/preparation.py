@@ -27,7 +27,7 @@ CLOSE_VIEWS = (
     " Beside it go two close views of the optic disc: use binocula.data.images.prepare(path, size, "
     "bit_depth, close_views=True)."
 )
-PREPROCESSING_VERSION = 2  # part of the cache's key
+PREPROCESSING_VERSION = 3  # part of the cache's key
 _AT_ONCE = 64
 
 
