@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from binocula.calibration.regression import regress
+from binocula.learners.probe import fit_ridge
 from binocula.learners.ridge import path as ridge
 from binocula.learners.ridge.head import RidgeHead
+from binocula.learners.training_set import TrainingSet
 from binocula.outcomes import Layout, Target
 
 
@@ -79,3 +83,40 @@ def test_approximate_held_out_predictions_are_near_real_refits(binary):
         refitted[own] = inputs[own] @ without.weights
     optimism = np.abs(inputs @ fit.weights - refitted).mean()
     assert np.abs(fit.held_out - refitted).mean() < 0.1 * optimism
+
+
+def single_view(features, labels, patients=None, **options):
+    layout = Layout(targets=(Target(name="y"),), views=("image",), view_column=None)
+    patients = np.arange(len(labels)) if patients is None else patients
+    mask = torch.ones(len(labels), 1, dtype=torch.bool)
+    data = TrainingSet(
+        SimpleNamespace(layout=layout), None, mask, labels[:, None].double(), patients
+    )
+    options.setdefault("widths", [[features.shape[1]]])
+    return fit_ridge(data, np.arange(len(labels)), features[:, None], **options)[0]
+
+
+def test_the_head_ignores_what_a_re_export_moves():
+    signal = torch.randn(300)
+    features = signal[:, None] + 0.5 * torch.randn(300, 6)
+    changes = torch.zeros(50, 6)
+    changes[:, 0] = 5 * torch.randn(50)
+    moved = features + torch.eye(6)[0]
+    plain, steady = (single_view(features, signal, changes=c) for c in (None, changes))
+    assert (plain(moved) - plain(features)).mean() > 0.1
+    assert (steady(moved) - steady(features)).abs().mean() < 0.01
+    assert (steady(features)[:, 0] - signal).square().mean() < 0.1
+
+
+def test_many_visits_of_one_patient_count_as_one():
+    features, labels = torch.randn(60, 8), torch.randn(60)
+    rows = np.r_[np.arange(60), np.zeros(30, int)]
+    once, often = single_view(features, labels), single_view(features[rows], labels[rows], rows)
+    np.testing.assert_allclose(often(features), once(features), atol=1e-3)
+
+
+def test_a_crop_that_shows_nothing_does_not_dilute_one_that_does():
+    signal = torch.randn(400)
+    features = torch.cat([torch.randn(400, 300), signal[:, None] + 0.3 * torch.randn(400, 3)], 1)
+    head = single_view(features[:60], signal[:60], widths=[[300], [3]])
+    assert (head(features[60:])[:, 0] - signal[60:]).square().mean() < 0.08
