@@ -14,6 +14,7 @@ from binocula.data.leaks import check_no_leak
 from binocula.data.numbers import number_parser, parse_cells
 from binocula.data.plausibility import implausible
 from binocula.data.problems import Problem
+from binocula.quality.duplicates import find_copies
 
 MIN_PATIENTS = 10
 MIN_PER_CLASS = 3
@@ -21,8 +22,9 @@ MIN_PER_CLASS = 3
 
 def audit(cohort: Cohort, images: ImageStack, covariates: Sequence[str] = ()) -> Cohort:
     """The cohort with every problem of its images, covariates and labels, less what is invalid."""
-    unusable = dict(_unusable_images(cohort, images))
-    problems = [*cohort.problems, *_image_notes(cohort, images), *unusable.values()]
+    repeated, disputed = _copies(cohort, images)
+    unusable = dict(_unusable_images(cohort, images, disputed))
+    problems = [*cohort.problems, *_image_notes(cohort, images, repeated), *unusable.values()]
     cohort = cohort.without_images(unusable)
     check_no_leak(cohort, covariates)
     for name in covariates:
@@ -36,38 +38,44 @@ def audit(cohort: Cohort, images: ImageStack, covariates: Sequence[str] = ()) ->
     return replace(cohort, problems=(*problems, *label_problems(cohort, cohort.has_image)))
 
 
-def _unusable_images(cohort: Cohort, images: ImageStack) -> Iterator[tuple[int, Problem]]:
+def _unusable_images(
+    cohort: Cohort, images: ImageStack, copies: dict[int, int]
+) -> Iterator[tuple[int, Problem]]:
     names, skipped = cohort.rows["image"].tolist(), cohort.skip_invalid
     for row, reason in images.failures.items():
         where, cause = cohort.where(row, "image"), f"{names[row]}: {reason}"
         yield row, Problem.skippable("unreadable image", where, cause, skipped)
-    for row, other, cause in _copies(cohort, images):
-        if cohort.rows["patient"].iat[row] != cohort.rows["patient"].iat[other]:
-            for one in (row, other):  # nothing says whose it is
-                yield (
-                    one,
-                    Problem.skippable("same picture twice", cohort.where(one), cause, skipped),
-                )
+    for row, first in copies.items():
+        cause = _same_picture(cohort, images, row, first)
+        for one in (row, first):  # nothing says whose it is
+            yield one, Problem.skippable("same picture twice", cohort.where(one), cause, skipped)
 
 
-def _image_notes(cohort: Cohort, images: ImageStack) -> Iterator[Problem]:
+def _image_notes(cohort: Cohort, images: ImageStack, copies: dict[int, int]) -> Iterator[Problem]:
     for row in np.flatnonzero(~cohort.has_image & (cohort.rows["fault"] == "")).tolist():
         yield Problem("row without an image", cohort.where(row), "no image; left out.", False)
-    for row, other, cause in _copies(cohort, images):
-        if cohort.rows["patient"].iat[row] == cohort.rows["patient"].iat[other]:
-            yield Problem("same picture twice", cohort.where(row), f"{cause}.", False)
+    for row, first in copies.items():
+        cause = _same_picture(cohort, images, row, first)
+        yield Problem("same picture twice", cohort.where(row), f"{cause}.", False)
 
 
-def _copies(cohort: Cohort, images: ImageStack) -> Iterator[tuple[int, int, str]]:
-    patients, names = cohort.rows["patient"].tolist(), cohort.rows["image"].tolist()
-    seen: dict[str, int] = {}
-    for row, digest in enumerate(images.digests):
-        if digest and (first := seen.setdefault(digest, row)) != row:
-            cause = (
-                f"{names[row]} (patient {patients[row]}) is the same picture as "
-                f"{names[first]} (patient {patients[first]}, {cohort.where(first)})"
-            )
-            yield row, first, cause
+def _copies(cohort: Cohort, images: ImageStack) -> tuple[dict[int, int], dict[int, int]]:
+    """Copies of the pictures that one patient has, and of those that several have."""
+    patients, copies = cohort.rows["patient"].tolist(), find_copies(images)
+    disputed = {first for row, first in copies.items() if patients[row] != patients[first]}
+    return (
+        {row: first for row, first in copies.items() if first not in disputed},
+        {row: first for row, first in copies.items() if first in disputed},
+    )
+
+
+def _same_picture(cohort: Cohort, images: ImageStack, row: int, first: int) -> str:
+    patients, names = cohort.rows["patient"], cohort.rows["image"]
+    changed = "" if images.digests[row] == images.digests[first] else ", saved in another way"
+    return (
+        f"{names.iat[row]} (patient {patients.iat[row]}) is the same picture as "
+        f"{names.iat[first]} (patient {patients.iat[first]}, {cohort.where(first)}){changed}"
+    )
 
 
 def label_problems(cohort: Cohort, pictured: NDArray[np.bool_]) -> Iterator[Problem]:
