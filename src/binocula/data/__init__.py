@@ -1,1 +1,1 @@
-"""The cohort and what it holds: images, labels, covariates, checks, splits and simulations."""
+"""The cohort and what it holds: images, labels, covariates, splits and simulations."""

@@ -12,7 +12,6 @@ from torch import Tensor
 from binocula.calibration.calibration import Errors
 from binocula.calibration.fusion import fusion_inputs
 from binocula.calibration.prior import ErrorPrior, Prior
-from binocula.data.checks import label_problems
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
 from binocula.data.fields import field_of
@@ -25,6 +24,7 @@ from binocula.model.model import Model
 from binocula.networks.network import Network
 from binocula.outcomes import Layout
 from binocula.progress import say
+from binocula.quality.checks import label_problems
 from binocula.settings import Settings
 
 UNRECORDED = (

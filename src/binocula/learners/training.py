@@ -6,7 +6,6 @@ from typing import Self
 
 import torch
 
-from binocula.data.checks import audit
 from binocula.data.cohort import Cohort
 from binocula.data.images.cache import load_images
 from binocula.data.problems import raise_stops, say_notes
@@ -22,6 +21,7 @@ from binocula.learners.recipes import Recipe, resolve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.devices import choose_device
 from binocula.quality.appearance import Appearance, measure, sketch
+from binocula.quality.checks import audit
 from binocula.settings import Settings
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from binocula.data.checks import audit
 from binocula.data.cohort import Cohort
 from binocula.data.fields import IDENTIFYING, POSSIBLE_NAMES, REFRACTION, field_of, key_of
 from binocula.data.images.cache import ImageStack, cache_folder, load_images
@@ -19,6 +18,7 @@ from binocula.files import PathLike, write_csv, write_text
 from binocula.outcomes import Target
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import CHECK
+from binocula.quality.checks import audit
 from binocula.ranks import ranks
 from binocula.report.pages import render
 from binocula.report.plotting import COLOURS, Plot, panels

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from binocula.data.checks import label_problems
 from binocula.data.cohort import Cohort
 from binocula.data.problems import Problem, raise_stops
 from binocula.errors import BinoculaError
@@ -26,6 +25,7 @@ from binocula.model.prediction import CohortOutputs, run_networks
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL, VALIDATION
 from binocula.progress import say
+from binocula.quality.checks import label_problems
 from binocula.quality.known_pictures import KnownPictures
 from binocula.ranks import ranks
 from binocula.reading.reader import Sources, check_no_options, read_cohort
