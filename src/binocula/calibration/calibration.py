@@ -23,12 +23,14 @@ from binocula.calibration.fusion import (
 )
 from binocula.calibration.gaps import LOGIT_FLATTENING, Gaps, gapless
 from binocula.calibration.prior import ErrorPrior, Prior
+from binocula.calibration.weights import exam_weights
 from binocula.copula import Binary, Copula, Joint, Normal
 from binocula.copula.marginals import Marginals
 from binocula.errors import BinoculaError
 from binocula.outcomes import Layout, Record
 
 _SHRINKAGE = 0.5  # in patients; steadies the correlation of rare binary outcomes
+_Sample = tuple[Tensor, Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -190,41 +192,44 @@ def calibrate(
         residuals = by_view[..., t] - means[..., t]
         slots = fitted & residuals.isfinite()
         hints = _scale_inputs(means, inputs, t)[slots].numpy()
-        count = len(set(patients[slots.any(1).numpy()]))
+        owners = patients[slots.nonzero()[:, 0].numpy()]
         scale = (
-            ErrorScale.fit(hints, residuals[slots].numpy(), count)
+            ErrorScale.fit(hints, residuals[slots].numpy(), owners, inputs.covariates.shape[2])
             if fused and not target.binary
             else None
         )
         if scale and prior:
-            scale = prior.error_scale(t, scale, count)
+            scale = prior.error_scale(t, scale, len(set(owners)))
         error_scales.append(scale if scale and any(scale.slopes) else None)
 
-    def standardised(shown: Tensor, exams: Tensor) -> tuple[Tensor, Tensor]:
-        """Outputs and labels whose differences all have the same scale."""
+    def standardised(shown: Tensor, exams: Tensor) -> _Sample:
+        """Outputs and labels whose differences all have the same scale, and each exam's weight."""
         view = CalibrationInputs(inputs.outputs, shown, inputs.covariates, inputs.difficulty)
         factors = pooled(_factors(error_scales, predicted(shown), view), shown, layout)
-        return (pooled(predicted(shown), shown, layout) / factors)[exams], (labels / factors)[exams]
+        outputs = pooled(predicted(shown), shown, layout) / factors
+        weights = exam_weights(patients, (labels.isfinite() & exams[:, None]).numpy())
+        return outputs[exams], (labels / factors)[exams], torch.from_numpy(weights)[exams]
 
     gaps = None
     if inputs.covariates.shape[2]:
         continuous = torch.tensor([not target.binary for target in layout.targets])
-        gaps = Gaps.fit(inputs.covariates, (by_view - means) * continuous, mask, fitted)
-    errors = _fit_patterns(standardised, fitted, layout, prior)
+        gaps = Gaps.fit(inputs.covariates, (by_view - means) * continuous, mask, fitted, patients)
+    errors = _fit_patterns(standardised, fitted, patients, layout, prior)
     calibration = Calibration(fusion=fusion, error_scales=error_scales, errors=errors, gaps=gaps)
     return calibration, calibration.flattened(pooled(means, mask, layout), inputs, layout)
 
 
 def _fit_patterns(
-    standardised: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
+    standardised: Callable[[Tensor, Tensor], _Sample],
     mask: Tensor,
+    patients: NDArray[np.int64],
     layout: Layout,
     prior: Prior | None,
 ) -> list[Errors]:
     views, several = range(len(layout.views)), mask.sum(1) > 1
     priors = prior.errors if prior else [None] * (1 + len(views))
     covered = priors[0] and len(priors[0].outcomes) == len(layout.outcomes)
-    paired = several.sum() >= (MIN_PAIRS_WITH_PRIOR if covered else MIN_PAIRS)
+    paired = len(set(patients[several.numpy()])) >= (MIN_PAIRS_WITH_PRIOR if covered else MIN_PAIRS)
     together = _fit_errors(
         *standardised(mask, several if paired else mask.any(1)), layout, layout.eyes, priors[0]
     )
@@ -239,14 +244,20 @@ def _fit_patterns(
                 for v, single in enumerate(singles)
             ),
         ]
-    outputs, labels = (
-        torch.cat([od, os[:, layout.swapped]]) for od, os in zip(*singles, strict=True)
-    )
-    right = _fit_errors(outputs, labels, layout, False, priors[1])
+    od, os = singles
+    mirrored = os[0][:, layout.swapped], os[1][:, layout.swapped], os[2]
+    outputs, labels, weights = (torch.cat(eyes) for eyes in zip(od, mirrored, strict=True))
+    right = _fit_errors(outputs, labels, weights, layout, False, priors[1])
     return [together, right, right.reordered(layout.swapped)]
 
 
-def fit_copula(outputs: Tensor, labels: Tensor, layout: Layout, margin: str = "normal") -> Copula:
+def fit_copula(
+    outputs: Tensor,
+    labels: Tensor,
+    layout: Layout,
+    margin: str = "normal",
+    weights: Tensor | None = None,
+) -> Copula:
     """As `Copula.fit`. An outcome with next to no labels borrows those of another view."""
     outputs, labels = outputs.clone(), labels.clone()
     for j, (_, t) in enumerate(layout.outcomes):
@@ -254,25 +265,27 @@ def fit_copula(outputs: Tensor, labels: Tensor, layout: Layout, margin: str = "n
             donor = max(layout.columns[:, t], key=lambda c: int(labels[:, c].isfinite().sum()))
             # Other patients' values give the outcome its scale and no correlation.
             outputs[:, j], labels[:, j] = outputs[:, donor].roll(1), labels[:, donor].roll(1)
-    return Copula.fit(outputs, labels, layout.margins(margin), _SHRINKAGE)
+    return Copula.fit(outputs, labels, layout.margins(margin), _SHRINKAGE, weights)
 
 
 def _fit_errors(
     outputs: Tensor,
     labels: Tensor,
+    weights: Tensor,
     layout: Layout,
     symmetric: bool,
     prior: ErrorPrior | None = None,
 ) -> Errors:
-    copula = fit_copula(outputs, labels, layout)
+    # Borrowed labels may fall on exams that have none of their own, and so no weight.
+    copula = fit_copula(outputs, labels, layout, weights=weights.where(weights > 0, 1))
     scales = torch.tensor(
         [float(m.scale) if isinstance(m, Normal) else 1.0 for m in copula.margins]
     )
     # A scale from few patients is itself uncertain; this widens it as Student's t does.
-    scales *= 1 + 1.5 / labels.isfinite().sum(0).clamp(min=2)
+    scales *= 1 + 1.5 / (weights @ labels.isfinite().double()).clamp(min=2)
     correlation = copula.correlation
     if prior:
-        scales, correlation = prior.shrink(scales, correlation, labels, layout)
+        scales, correlation = prior.shrink(scales, correlation, labels, weights, layout)
     if symmetric:
         order = layout.swapped
         scales = ((scales.square() + scales[order].square()) / 2).sqrt()
@@ -285,7 +298,9 @@ def _binary(layout: Layout) -> Tensor:
 
 
 def _scale_inputs(means: Tensor, inputs: CalibrationInputs, target: int) -> Tensor:
-    return torch.cat([means[..., target, None], inputs.difficulty.to(means.dtype)], dim=2)
+    images = torch.cat([means[..., target, None], inputs.difficulty.to(means.dtype)], dim=2)
+    images = images.where(inputs.mask[..., None], torch.nan)
+    return torch.cat([images, inputs.covariates.to(means.dtype)], dim=2)
 
 
 def _factors(
@@ -293,7 +308,7 @@ def _factors(
 ) -> Tensor:
     ones = torch.ones_like(means[..., 0])
     columns = [
-        scale.apply(_scale_inputs(means, inputs, t)).where(inputs.mask, ones) if scale else ones
+        scale.apply(_scale_inputs(means, inputs, t)) if scale else ones
         for t, scale in enumerate(error_scales)
     ]
     return torch.stack(columns, dim=2)

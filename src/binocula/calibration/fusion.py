@@ -12,17 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from binocula.calibration.prior import Prior
-from binocula.calibration.regression import Array, Fit, regress, weigh
+from binocula.calibration.regression import Array
+from binocula.calibration.stacking import Donors, stack
 from binocula.outcomes import Layout, Record
 
 TOGETHER, ALONE, ABSENT = range(3)
 MIN_PAIRS = 20
 MIN_PAIRS_WITH_PRIOR = 5
-# The penalties tried, in rows: on a target's own outputs and covariates, and on other targets'.
-_PENALTIES = ((1.0, 1e9), (30.0, 1e9), (30.0, 30.0), (3.0, 100.0))
-# Towards a prior: the penalties on slopes and on the intercept, and the odds beforehand, against
-# 1 for each fit without the prior. None stands for the earlier model's number of patients.
-_TOWARDS_PRIOR = ((None, None, 24.0), (None, 0.01, 8.0), (30.0, 0.01, 4.0))
+_DONOR_RATIO = 1.5  # a target borrows from those labelled in this many times as many patients
 
 
 def fusion_inputs(outputs: Tensor, mask: Tensor, covariates: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,10 +97,14 @@ class Fusion(Record):
         held_out = np.zeros((3, *labels.shape))
         source = np.arange(inputs.shape[2]) // width if width else np.full(inputs.shape[2], 2)
         mine = np.arange(inputs.shape[2]) % count
+        labelled = np.array(
+            [len(set(patients[seen.any(1)])) for seen in np.isfinite(labels).transpose(2, 0, 1)]
+        )
+        binary = np.array([target.binary for target in layout.targets])
         plans = [(ALONE, present, source != 1), (TOGETHER, present & company, source >= 0)]
         for situation, slots, used in [*plans, (ABSENT, company, source != 0)]:
-            for t, target in enumerate(layout.targets):
-                y = labels[..., t][slots]
+            for t in np.argsort(-labelled, kind="stable"):  # donors first
+                target, y = layout.targets[t], labels[..., t][slots]
                 earlier = None
                 if prior and prior.means[situation, ..., t].isfinite().all():
                     earlier = prior.means[situation, ..., t].numpy()[slots], prior.patients
@@ -122,7 +123,10 @@ class Fusion(Record):
                     weights[situation, t, t:width:count] = count / width
                 else:
                     foreign = ((source < 2) & (mine != t))[used]
-                    weights[situation, t, used], held_out[situation, ..., t][slots] = _fit_slots(
+                    richer = (labelled >= _DONOR_RATIO * labelled[t]) & fused
+                    lent = held_out[situation][slots][:, richer]
+                    expected = np.where(binary[richer], (1 + np.tanh(lent / 2)) / 2, lent)
+                    fit = stack(
                         inputs[slots][:, used],
                         y,
                         slot_patients[slots],
@@ -130,8 +134,12 @@ class Fusion(Record):
                         target.binary,
                         views,
                         layout.eyes,
+                        Donors(lent, labels[slots][:, richer] - expected),
                         earlier,
                     )
+                    weights[situation, t, used] = fit.weights
+                    weights[situation, t] += fit.borrowed @ weights[situation, richer]
+                    held_out[situation, ..., t][slots] = fit.held_out
                     continue
                 held_out[situation, ..., t] = inputs @ weights[situation, t]
         return cls(weights=weights.tolist()), torch.from_numpy(held_out)
@@ -140,60 +148,3 @@ class Fusion(Record):
 def _enough(labels: Array, patients: NDArray[np.int64], binary: bool, needed: int) -> bool:
     seen = ~np.isnan(labels)
     return len(set(patients[seen])) >= needed and (not binary or len(set(labels[seen])) > 1)
-
-
-def _fit_slots(
-    inputs: Array,
-    labels: Array,
-    patients: NDArray[np.int64],
-    foreign: NDArray[np.bool_],
-    binary: bool,
-    views: int,
-    shared_intercept: bool,
-    earlier: tuple[Array, int] | None,
-) -> tuple[Array, Array]:
-    """Weights on the raw inputs, whose last columns mark the view, and held-out predictions.
-
-    `earlier` holds a prior's predictions and its number of patients.
-    """
-    values, marks = inputs[:, :-views], inputs[:, -views:]
-    centre, spread = values.mean(0), values.std(0)
-    gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-9)
-    level = 0.0 if binary else np.nanmean(labels)
-    design = np.c_[(values - centre) * gain, marks, np.ones(len(values))]
-    intercepts = [1e9 if shared_intercept else 1.0] * views + [0.01]
-    foreign = foreign[:-views]
-    fits = [
-        regress(
-            design,
-            labels - level,
-            patients,
-            np.r_[np.where(foreign, far, near), intercepts],
-            binary,
-        )
-        for near, far in _PENALTIES[: None if foreign.any() else 2]
-    ]
-    best = min(fits, key=lambda fit: fit.loss)
-    if earlier:
-        means, count = earlier[0] - level, earlier[1]
-        # Its predictions, restated in these inputs, which may lack some of its own or add others.
-        slight = np.r_[np.where(foreign, 0.3, 0.03), intercepts]
-        weights = regress(design, means, patients, slight, False).weights
-        odds = [1.0] * len(fits)
-        for slope, intercept, chance in _TOWARDS_PRIOR:
-            slope_penalties = np.where(foreign, max(count, slope or 0), slope or count)
-            penalties = np.r_[slope_penalties, intercepts[:-1], intercept or count]
-            fits.append(regress(design, labels - level, patients, penalties, binary, weights))
-            odds.append(chance)
-        best = _average(fits, weigh(fits, np.array(odds), labels, patients, binary))
-    slopes = best.weights[: len(gain)] * gain
-    offsets = best.weights[len(gain) : -1] + best.weights[-1] + level - slopes @ centre
-    return np.r_[slopes, offsets], best.held_out + level
-
-
-def _average(fits: list[Fit], shares: Array) -> Fit:
-    return Fit(
-        shares @ np.stack([fit.weights for fit in fits]),
-        shares @ np.stack([fit.held_out for fit in fits]),
-        float(shares @ [fit.loss for fit in fits]),
-    )

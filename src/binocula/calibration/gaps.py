@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from binocula.calibration.fusion import MIN_PAIRS
+from binocula.calibration.weights import exam_weights
 from binocula.outcomes import Record
 
 # A logistic curve averaged over normal noise is flatter by sqrt(1 + this × the noise's variance).
@@ -51,15 +52,27 @@ class Gaps(Record):
         return (fitted * rest.outer(rest) + shared * gain.outer(gain)).fill_diagonal_(1)
 
     @classmethod
-    def fit(cls, covariates: Tensor, residuals: Tensor, mask: Tensor, fitted: Tensor) -> Self:
+    def fit(
+        cls,
+        covariates: Tensor,
+        residuals: Tensor,
+        mask: Tensor,
+        fitted: Tensor,
+        patients: NDArray[np.int64],
+    ) -> Self:
         """`mask` marks the slots with an image, and `fitted` those whose errors are fitted."""
-        variances, axes = torch.linalg.eigh(_products(covariates[mask], covariates[mask]))
-        missing = covariates[fitted].isnan().double()
+
+        def products(first: Tensor, second: Tensor, slots: Tensor) -> Tensor:
+            weights = torch.from_numpy(exam_weights(patients, slots.numpy()))
+            return _products(first[slots], second[slots], weights[slots.nonzero()[:, 0]])
+
+        variances, axes = torch.linalg.eigh(products(covariates, covariates, mask))
+        missing = covariates.isnan().double()
         return cls(
             # Moments from different rows need not make a valid covariance.
             covariance=(axes * variances.clamp(min=0) @ axes.T).tolist(),
-            with_errors=_products(residuals[fitted], covariates[fitted]).tolist(),
-            share=_products(missing, missing).tolist(),
+            with_errors=products(residuals, covariates, fitted).tolist(),
+            share=products(missing, missing, fitted).tolist(),
         )
 
 
@@ -77,7 +90,7 @@ def gapless(
     return complete
 
 
-def _products(first: Tensor, second: Tensor) -> Tensor:
-    """The mean product of each pair of columns, over the rows that have both."""
-    counts = first.isfinite().double().T @ second.isfinite().double()
-    return first.nan_to_num().double().T @ second.nan_to_num().double() / counts.clamp(min=1)
+def _products(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean product of each pair of columns, over the rows that have both."""
+    counts = first.isfinite().T * weights @ second.isfinite().double()
+    return first.nan_to_num().T * weights @ second.nan_to_num().double() / counts.clamp(min=1e-12)

@@ -25,12 +25,12 @@ class ErrorPrior:
     patients: int
 
     def shrink(
-        self, scales: Tensor, correlation: Tensor, labels: Tensor, layout: Layout
+        self, scales: Tensor, correlation: Tensor, labels: Tensor, weights: Tensor, layout: Layout
     ) -> tuple[Tensor, Tensor]:
         """Moves estimates towards the prior, as far as their own noise explains the difference."""
         seen = labels[:, self.outcomes].isfinite().double()
         targets = [layout.outcome_targets[j] for j in self.outcomes]
-        counts, own = seen.sum(0), scales[self.outcomes].double()
+        counts, own = weights @ seen, scales[self.outcomes].double()
         surprise = 2 * counts * (own / self.scales).log().square()
         trust = torch.zeros_like(own)
         for target in targets:
@@ -44,7 +44,7 @@ class ErrorPrior:
         block = tuple(torch.meshgrid(*[torch.tensor(self.outcomes)] * 2, indexing="ij"))
         pairs = tuple(torch.tril_indices(len(targets), len(targets), -1))
         noise = torch.tensor([_BINARY_NOISE if target.binary else 1.0 for target in targets])
-        counts = (seen.T @ seen / noise.outer(noise))[pairs]
+        counts = (seen.T * weights @ seen / noise.outer(noise))[pairs]
         own = correlation[block]
         surprise = counts * (own[pairs].atanh() - self.correlation[pairs].atanh()).square()
         blend = own.lerp(self.correlation, self._trust(surprise, counts))
@@ -77,11 +77,15 @@ class Prior:
         return replace(self, means=self.means[:, exams])
 
     def error_scale(self, target: int, own: ErrorScale, patients: int) -> ErrorScale:
-        """The earlier slopes, around the new images, if fewer patients show none of their own."""
+        """The earlier slopes, around the new images, if fewer patients show none of their own.
+
+        Those of covariates stay behind: the new sheet may have other columns and categories.
+        """
         earlier = self.error_scales[target]
-        if earlier is None or any(own.slopes) or patients > self.patients:
+        if earlier is None or any(own.image_slopes) or patients > self.patients:
             return own
-        return own.model_copy(update={"slopes": earlier.slopes})
+        slopes = earlier.image_slopes + own.slopes[len(own.image_slopes) :]
+        return own.model_copy(update={"slopes": slopes})
 
 
 def _power(matrix: Tensor, exponent: float) -> Tensor:

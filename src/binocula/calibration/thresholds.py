@@ -6,6 +6,7 @@ from torch import Tensor
 
 from binocula.calibration.calibration import Calibration, CalibrationInputs
 from binocula.calibration.summaries import Question, marginal_summaries
+from binocula.calibration.weights import row_weights
 from binocula.outcomes import SE, Layout
 
 
@@ -14,6 +15,7 @@ def choose_thresholds(
     inputs: CalibrationInputs,
     means: Tensor,
     labels: Tensor,
+    patients: NDArray[np.int64],
     layout: Layout,
 ) -> dict[str, float]:
     """The best Youden index on the calibration patients, whose held-out outputs are `means`."""
@@ -25,15 +27,19 @@ def choose_thresholds(
         label = labels[:, layout.columns[:, layout.names.index(source)]]
         seen = inputs.mask & label.isfinite()
         positive = label == 1 if source == name else label <= (layout.cutoff or 0)
-        thresholds[name] = _youden(risks[seen].numpy(), positive[seen].numpy())
+        owners = patients[seen.nonzero()[:, 0].numpy()]
+        weights = row_weights(owners, np.ones(len(owners), dtype=bool))
+        thresholds[name] = _youden(risks[seen].numpy(), positive[seen].numpy(), weights)
     return thresholds
 
 
-def _youden(risks: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:
+def _youden(
+    risks: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]
+) -> float:
     from sklearn.metrics import roc_curve
 
     if positive.all() or not positive.any():
         return 0.5
-    false, true, cuts = roc_curve(positive, risks, drop_intermediate=False)
+    false, true, cuts = roc_curve(positive, risks, sample_weight=weights, drop_intermediate=False)
     best = 1 + int(np.argmax((true - false)[1:]))
     return float(cuts[best : best + 2].mean())  # midway to the next lower risk
