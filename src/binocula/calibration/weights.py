@@ -8,7 +8,7 @@ _EYES = 2
 
 def row_weights(patients: NDArray[np.int64], seen: NDArray[np.bool_]) -> NDArray[np.float64]:
     """For rows that are single views: a patient's `seen` ones count as two eyes at most."""
-    return seen * np.minimum(1, _EYES / _counts(patients, seen))
+    return np.where(seen, np.minimum(1.0, _EYES / _counts(patients, seen)), 0.0)
 
 
 def exam_weights(patients: NDArray[np.int64], seen: NDArray[np.bool_]) -> NDArray[np.float64]:
