@@ -120,7 +120,9 @@ def test_errors_keep_the_prior_only_while_the_data_agree(cohort):
 
     def shrunk(scale, rho):
         own = torch.full((4, 4), rho).double().fill_diagonal_(1)
-        scales, correlation = prior.shrink(torch.full((4,), scale), own, labels, cohort.layout)
+        scales, correlation = prior.shrink(
+            torch.full((4,), scale), own, labels, torch.ones(len(labels)).double(), cohort.layout
+        )
         assert torch.linalg.eigvalsh(correlation).min() > 0
         torch.testing.assert_close(correlation.diagonal(), torch.ones(4).double())
         return float(scales[0]), float(scales[1]), float(correlation[0, 2])

@@ -62,7 +62,12 @@ class Copula(DoubleModule):
 
     @classmethod
     def fit(
-        cls, outputs: Tensor, labels: Tensor, margins: Sequence[str], shrinkage: float = 0.05
+        cls,
+        outputs: Tensor,
+        labels: Tensor,
+        margins: Sequence[str],
+        shrinkage: float = 0.05,
+        weights: Tensor | None = None,
     ) -> Self:
         """Estimates the scales and the correlation by maximum likelihood, the outputs held fixed.
 
@@ -72,15 +77,21 @@ class Copula(DoubleModule):
             margins: "normal", "kernel" or "binary" for each outcome.
             shrinkage: the weight, in rows, of a prior of independence. It keeps the correlation
                 positive definite where the labels alone would not.
+            weights: (n,) how much each row counts in the likelihood; 1 by default.
         """
         outputs, labels = torch.as_tensor(outputs), torch.as_tensor(labels)
         if outputs.ndim != 2 or outputs.shape != labels.shape or not len(labels):
             raise ValueError("Outputs and labels must have the same shape, (rows, outcomes).")
+        weights = torch.ones(len(labels)) if weights is None else torch.as_tensor(weights)
+        if weights.shape != labels.shape[:1] or not (weights.isfinite() & (weights > 0)).all():
+            raise ValueError("Weights must be positive, one for each row.")
         with torch.inference_mode(False), torch.enable_grad():
-            means, values = (t.detach().cpu().double().clone() for t in (outputs, labels))
+            means, values, counts = (
+                t.detach().cpu().double().clone() for t in (outputs, labels, weights)
+            )
             means = means.where(~values.isnan(), 0)
             if not means.isfinite().all():
                 raise ValueError("Outputs must be finite.")
             plain = cls([Binary() if kind == "binary" else Normal() for kind in margins])
             plain(means, validate_args=True).given(values)  # refuses bad shapes and labels
-            return cls(*estimate(means, values, margins, shrinkage)).to(outputs.device)
+            return cls(*estimate(means, values, margins, shrinkage, counts)).to(outputs.device)

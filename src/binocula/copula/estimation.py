@@ -16,19 +16,20 @@ _FIT_POINTS = 32  # the errors of single rows average out over a sample
 
 
 def estimate(
-    outputs: Tensor, labels: Tensor, kinds: Sequence[str], shrinkage: float
+    outputs: Tensor, labels: Tensor, kinds: Sequence[str], shrinkage: float, weights: Tensor
 ) -> tuple[list[Margin], Tensor]:
     """The margins and correlation of greatest likelihood, for float64 tensors on the CPU."""
     from scipy.optimize import minimize
 
-    margins = [_margin(kind, labels[:, j] - outputs[:, j], j) for j, kind in enumerate(kinds)]
+    residuals, rows = labels - outputs, float(weights.sum())
+    margins = [_margin(kind, residuals[:, j], weights, j) for j, kind in enumerate(kinds)]
     size = len(margins)
     below = tuple(torch.tril_indices(size, size, -1))
     identity = torch.eye(size, dtype=torch.float64)
     normal = torch.tensor([kind == "normal" for kind in kinds])
     if size == 1:
         return margins, identity
-    start = torch.linalg.cholesky(_rough_correlation(margins, outputs, labels))
+    start = torch.linalg.cholesky(_rough_correlation(margins, outputs, labels, weights))
 
     def unpack(vector: Tensor) -> tuple[Tensor, Tensor]:
         factor = identity.index_put(below, vector[size:].sinh())
@@ -40,11 +41,11 @@ def estimate(
         scales, correlation = unpack(vector)
         joint = Joint(margins, correlation, outputs, scales, validate_args=False)
         penalty = shrinkage / 2 * (correlation.logdet() + correlation.inverse().trace())
-        loss = (penalty - joint.log_prob(labels, _FIT_POINTS).sum()) / len(labels)
+        loss = (penalty - weights @ joint.log_prob(labels, _FIT_POINTS)) / rows
         return loss.item(), torch.autograd.grad(loss, vector)[0].numpy()
 
     first = np.concatenate([np.zeros(size), (start / start.diagonal()[:, None])[below].asinh()])
-    options = {"maxiter": 200, "gtol": 0.02 / len(labels) ** 0.5, "ftol": 1e-3 / len(labels)}
+    options = {"maxiter": 200, "gtol": 0.02 / rows**0.5, "ftol": 1e-3 / rows}
     bounds = [(-6, 6)] * len(first)
     best = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     scales, correlation = unpack(torch.tensor(best.x))
@@ -52,18 +53,21 @@ def estimate(
     return [Normal(m.scale * s) if isinstance(m, Normal) else m for m, s in pairs], correlation
 
 
-def _margin(kind: str, residuals: Tensor, column: int) -> Margin:
-    residuals = residuals[~residuals.isnan()]
+def _margin(kind: str, residuals: Tensor, weights: Tensor, column: int) -> Margin:
+    seen = ~residuals.isnan()
+    residuals, shares = residuals[seen], weights[seen] / weights[seen].sum()
     if kind == "binary":
         return Binary()
     if kind not in ("normal", "kernel"):
         raise ValueError(f"Unknown margin {kind!r}: use 'normal', 'kernel' or 'binary'.")
     if not residuals.any():
         raise ValueError(f"Outcome {column} has no label that differs from its output.")
-    return Kernel(residuals) if kind == "kernel" else Normal(residuals.square().mean().sqrt())
+    return Kernel(residuals) if kind == "kernel" else Normal((shares @ residuals.square()).sqrt())
 
 
-def _rough_correlation(margins: Sequence[Margin], outputs: Tensor, labels: Tensor) -> Tensor:
+def _rough_correlation(
+    margins: Sequence[Margin], outputs: Tensor, labels: Tensor, weights: Tensor
+) -> Tensor:
     """A start from the expected latent scores; the answer itself for complete normal labels."""
     columns = []
     for margin, output, label in zip(margins, outputs.T, labels.T, strict=True):
@@ -73,7 +77,7 @@ def _rough_correlation(margins: Sequence[Margin], outputs: Tensor, labels: Tenso
         else:
             columns.append(margin.score(label - output)[0])
     scores = torch.stack(columns, dim=1).nan_to_num()
-    moments = scores.T @ scores
+    moments = scores.T * weights @ scores
     moments += torch.diag(_FLOOR * moments.diagonal() + 1e-12)
     spread = moments.diagonal().sqrt()
     return moments / spread / spread[:, None]

@@ -33,7 +33,7 @@ def fitted_parts(
     calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow, prior)
     return {
         "calibration": calibration,
-        "thresholds": choose_thresholds(calibration, inputs, means, labels, layout),
+        "thresholds": choose_thresholds(calibration, inputs, means, labels, patients, layout),
         "unskilled": unskilled_targets(means, labels, patients, layout),
         "familiarity": familiarity,
     }
