@@ -7,20 +7,23 @@ python benchmarks/screening.py server MODEL SHEET --others FOLDER_OF_FULL_SIZE_J
 
 import argparse
 import base64
+import io
 import json
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageFilter
 from reporting import show
 from wrong_images import wrong_images
 
@@ -31,27 +34,43 @@ from binocula.networks.batches import Batch
 from binocula.networks.network import as_input
 
 
+def reexports(good: list[Path]) -> Iterator[tuple[str, Image.Image]]:
+    """For each good image, one of each kind that must still be answered."""
+    for path in good:
+        eye = Image.open(path).convert("RGB")
+        for codec, quality in [("JPEG", 60), ("WEBP", 75)]:
+            eye.save(file := io.BytesIO(), codec, quality=quality)
+            yield f"{codec} {quality}", Image.open(file)
+        for factor in (0.5, 2):
+            yield f"size x {factor}", eye.resize([round(factor * side) for side in eye.size])
+        for factor in (0.7, 1.3):
+            yield f"exposure x {factor}", ImageEnhance.Brightness(eye).enhance(factor)
+        yield "sharpened", eye.filter(ImageFilter.UnsharpMask())
+
+
 def refusals(args: argparse.Namespace) -> None:
     model, labels = binocula.load(args.model), pd.read_csv(args.sheet)
     good = model.predict(args.sheet)["status"]
     myopic = labels["se"] <= -8 if "se" in labels else labels["myopia"] == 1
-    statuses = {"good": good, "good, myopic": good[myopic]}
+    statuses = {"good": good, "good, myopic": good[myopic], "good, not myopic": good[~myopic]}
+    right_eyes = [args.sheet.parent / p for p in labels["image"][labels["eye"] == "OD"]]
+    sample = right_eyes[: args.sample]
     with tempfile.TemporaryDirectory() as folder:
         kinds = []
-        for number, (kind, image) in enumerate(
-            wrong_images([args.sheet.parent / p for p in labels["image"][:40]])
-        ):
-            image.save(Path(folder, f"{number:03}_OD.jpg"), quality=92)
+        for number, (kind, image) in enumerate(chain(wrong_images(sample), reexports(sample))):
+            image.save(Path(folder, f"{number:05}_OD.png"), compress_level=0)
             kinds.append(kind)
         statuses |= dict(list(model.predict(folder)["status"].groupby(kinds)))
     statuses |= {
-        other.name: model.predict(sorted(other.glob("*.jpg"))[:300])["status"]
+        str(other): model.predict(sorted(other.glob("*.jpg"))[:300])["status"]
         for other in args.others
     }
     rows = {
         name: {
             "images": len(s),
             **{kind: s.str.startswith(kind).sum() for kind in ("refused", "warning")},
+            "of its image": s.str.contains("another camera|close to being|other eye").sum(),
+            "other eye": s.str.contains("other eye").sum(),
         }
         for name, s in statuses.items()
     }
@@ -159,5 +178,6 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path)
     parser.add_argument("sheet", type=Path)
     parser.add_argument("--others", type=Path, nargs="*", default=[])
+    parser.add_argument("--sample", type=int, default=40, help="images to spoil and re-export")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

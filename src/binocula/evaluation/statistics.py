@@ -23,7 +23,8 @@ def summarise(study: StudyResults) -> pd.DataFrame:
     """Each metric over all held-out cases, averaged over repeats, with a 95% interval.
 
     The bootstrap draws patients, and uses the same draws for every method and repeat. A subgroup
-    has no metrics for a target on which too few of its patients were tested.
+    has no metrics for a target on which too few of its patients were tested. Repeats may refuse
+    different images; the counts are the first repeat's.
     """
     cohort, rng = study.cohort, np.random.default_rng(0)
     tested = study.cases["_row"].unique()
@@ -41,14 +42,19 @@ def summarise(study: StudyResults) -> pd.DataFrame:
             parts = dict(list(_counted(inside, target).groupby(["method", "repeat"])))
             if not parts:
                 continue
-            # Every method and repeat predicts the same cases, so they share their weights.
-            own = patient[next(iter(parts.values()))["_row"]]
+            # A repeat's methods predict the same cases, so they share their weights.
+            owners = {repeat: patient[part["_row"]] for (_, repeat), part in parts.items()}
+            own = owners[min(owners)]
             if group != EVERYONE and len(set(own)) < MIN_PATIENTS:
                 continue
             blocks = []
             for draws in np.array_split(np.arange(1, 1 + DRAWS), 1 + DRAWS * len(own) // _BLOCK):
-                weights = counts[np.r_[0, draws]][:, own].astype(float)
-                blocks.append({key: _metrics(weights, part, target) for key, part in parts.items()})
+                drawn_counts, block = counts[np.r_[0, draws]], {}
+                for repeat, repeat_owners in owners.items():
+                    weights = drawn_counts[:, repeat_owners].astype(float)
+                    for key in (key for key in parts if key[1] == repeat):
+                        block[key] = _metrics(weights, parts[key], target)
+                blocks.append(block)
             for method in study.methods:
                 keys = [key for key in parts if key[0] == method]
                 for metric in blocks[0][keys[0]]:

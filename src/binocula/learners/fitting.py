@@ -13,16 +13,18 @@ from binocula.learners.training_set import Indices
 from binocula.model.assembly import fitted_parts
 from binocula.model.description import Description, Ensemble, Provenance, library_versions
 from binocula.model.model import Model
+from binocula.quality.appearance import Appearance
 from binocula.quality.known_pictures import KnownPictures
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model's description and networks, and what calibration takes of every exam."""
+    """A model's description and networks, and what is known of every exam."""
 
     description: Description
     trained: Sequence[Trained]
     inputs: CalibrationInputs
+    appearance: Appearance
 
     def model(self) -> Model:
         return Model(self.description, [trained.networks for trained in self.trained])
@@ -40,7 +42,8 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
     names = () if method.name == "mean" else training.settings.covariates
     covariates, values = data.covariates(names, learn)
     outputs = torch.cat([values[..., :0], *(group.outputs.double() for group in trained)], dim=2)
-    difficulty = training.appearance.difficulty * bool(trained)
+    appearance = training.seen_by(trained)
+    difficulty = appearance.difficulty * bool(trained)
     inputs = CalibrationInputs(outputs, data.mask, values, difficulty)
     stack, parent = training.images.stack, training.parent
     pictures = parent.description.pictures if parent else KnownPictures(complete=True)
@@ -62,16 +65,17 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
         pictures=pictures.including([stack.digests[row] for row in data.rows(learn)]),
         **fitted_parts(
             inputs[learn],
-            training.appearance[learn],
+            appearance[learn],
             data.labels[learn],
             data.patients[learn],
             data.layout,
             fused=not trained or training.recipe.fused,
             fellow=not method.separate,
             prior=parent.prior(data, names)[learn] if parent and trained else None,
+            copies=training.copies_seen_by(trained, learn),
         ),
     )
-    return Fitted(description, trained, inputs)
+    return Fitted(description, trained, inputs, appearance)
 
 
 def _provenance(training: Training, learn: Indices) -> Provenance:

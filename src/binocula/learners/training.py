@@ -1,10 +1,12 @@
 """One run of training: a checked cohort, a recipe, and what all its splits share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from binocula.data.cohort import Cohort
 from binocula.data.images.cache import load_images
@@ -20,8 +22,10 @@ from binocula.learners.parent import Parent
 from binocula.learners.recipes import Recipe, resolve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.devices import choose_device
-from binocula.quality.appearance import Appearance, measure, sketch
+from binocula.networks.network import Architecture, Network
+from binocula.quality.appearance import Appearance, disc_offset, measure, sketch
 from binocula.quality.checks import audit
+from binocula.quality.feature_space import telling
 from binocula.settings import Settings
 
 
@@ -33,6 +37,7 @@ class Training:
     images: ExamImages
     copies: ExamImages | None
     appearance: Appearance
+    copies_appearance: Appearance | None
     features: FrozenFeatures
     checkpoint: Checkpoint
     parent: Parent | None = None
@@ -62,13 +67,10 @@ class Training:
         data = TrainingSet.of(cohort)
         images = ExamImages(stack, data, device)
         copies = reexported(images, recipe.copies) if recipe.copies else None
-        appearance = Appearance(
-            images.map(lambda batch, _: measure(batch), data.everyone),
-            images.map(lambda batch, _: sketch(batch.cpu()), data.everyone),
-        )
+        appearances = _appearance(images), _appearance(copies) if copies else None
         features = FrozenFeatures(images, copies, settings.start, Checkpoint())
         return cls(
-            settings, recipe, data, images, copies, appearance, features, Checkpoint(), parent
+            settings, recipe, data, images, copies, *appearances, features, Checkpoint(), parent
         )
 
     def resumable(self, checkpoint: Checkpoint) -> Self:
@@ -96,6 +98,36 @@ class Training:
             parent=self.parent,
         )
 
+    def seen_by(self, trained: Sequence[Trained]) -> Appearance:
+        """Every exam's appearance, with the first network's features if it learnt from no exam."""
+        if not (source := self._frozen_source(trained)):
+            return self.appearance
+        features = telling(trained[0].networks[0], self.features.of(source))
+        return replace(self.appearance, features=features)
+
+    def copies_seen_by(
+        self, trained: Sequence[Trained], exams: Indices
+    ) -> tuple[Appearance, Tensor] | None:
+        """As `seen_by`, for the copies of `exams`, with the mask of those that there are."""
+        if not (self.copies and (appearance := self.copies_appearance)):
+            return None
+        if source := self._frozen_source(trained):
+            changes = self.features.changes(source, self.data.everyone, 1)
+            assert changes is not None
+            features = self.seen_by(trained).features
+            features[self.copies.mask] += telling(trained[0].networks[0], changes)
+            appearance = replace(appearance, features=features)
+        return appearance[exams], self.copies.mask[exams]
+
+    def _frozen_source(self, trained: Sequence[Trained]) -> Architecture | Network | None:
+        if not trained:
+            return None
+        if self.parent:
+            return self.parent.networks[0][0]
+        first = trained[0].networks[0]
+        asked = (one for learner in self.recipe.learners for one in learner.frozen())
+        return next((a for a in asked if self.features.network(a).backbone is first.backbone), None)
+
     def run(self, task: Task, tested: Sequence[list[Trained]] = ()) -> list[list[Trained]]:
         """What each learner gives. Of a `tested` run, all is kept that does not refit."""
         results: list[list[Trained]] = []
@@ -106,3 +138,18 @@ class Training:
                 tested[number] if kept else checked(learner, replace(task, earlier=earlier))
             )
         return results
+
+
+def _appearance(images: ExamImages) -> Appearance:
+    """Of all exams, with zeros where there is no image."""
+    exams = np.flatnonzero(images.mask.any(1))
+
+    def of_all(function: Callable[[Tensor], Tensor]) -> Tensor:
+        found = images.map(lambda batch, _: function(batch), exams)
+        blank = found.new_zeros(len(images.mask), *found.shape[1:])
+        return blank.index_copy(0, torch.from_numpy(exams), found)
+
+    sketches = of_all(lambda batch: sketch(batch.cpu()))
+    return Appearance(
+        of_all(measure), sketches, of_all(disc_offset), torch.zeros(*images.mask.shape, 0)
+    )

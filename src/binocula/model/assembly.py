@@ -24,9 +24,10 @@ def fitted_parts(
     fused: bool = True,
     fellow: bool = True,
     prior: Prior | None = None,
+    copies: tuple[Appearance, Tensor] | None = None,
 ) -> dict[str, Any]:
     """By field of `Description`. An exam whose outputs are NaN counts only for its appearance."""
-    familiarity = Familiarity.fit(appearance, inputs.mask, layout.eyes)
+    familiarity = Familiarity.fit(appearance, inputs.mask, patients, layout.eyes, copies)
     held_out = inputs.outputs.isfinite().all(dim=(1, 2))
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
     prior = prior[held_out] if prior else None

@@ -49,7 +49,7 @@ class _Graph(nn.Module):
     ) -> tuple[Tensor, ...]:
         layout, (exams, views) = self.description.layout, mask.shape
         inputs = as_input(images.transpose(0, 1).flatten(0, 1))
-        outputs = learner_outputs(self.groups, inputs, [exams] * views, {})
+        outputs = learner_outputs(self.groups, inputs, [exams] * views, {}, {})
         slots = [
             v.unflatten(0, (views, exams)).transpose(0, 1)
             for v in (outputs, measure(inputs)[:, DIFFICULTY])

@@ -1,7 +1,7 @@
 """One batch of new images: whether each is familiar, then the networks' outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,10 +12,11 @@ from binocula.data.images.preparation import Pixels
 from binocula.model.description import Description
 from binocula.networks.batches import Batch, by_slot
 from binocula.networks.network import Network, as_input
-from binocula.quality.appearance import measure, sketch
-from binocula.quality.familiarity import Verdict
+from binocula.quality.appearance import Appearance
+from binocula.quality.feature_space import telling
+from binocula.quality.sides import CLEAR
 
-_SURE_SIDE = 0.7  # below this, myopic eyes set off false alarms
+Slot = tuple[int, int]  # an exam and a view
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,9 @@ class BatchOutputs:
 
     mask: Tensor
     outputs: Tensor
-    measures: Tensor
-    sketches: Tensor
-    refusals: dict[tuple[int, int], str]
-    warnings: dict[tuple[int, int], list[str]]
+    appearance: Appearance
+    refusals: dict[Slot, str]
+    warnings: dict[Slot, list[str]]
     batch: Batch | None
 
 
@@ -36,7 +36,7 @@ def run_batch(
     description: Description,
     networks: Sequence[Sequence[Network]],
     count: int,
-    images: dict[tuple[int, int], Pixels | str],
+    images: dict[Slot, Pixels | str],
     refusing: bool = True,
 ) -> BatchOutputs:
     """`images` has each (exam, view)'s pixels, or the reason why there are none.
@@ -45,37 +45,51 @@ def run_batch(
     """
     layout, size = description.layout, description.size
     width = prepared_width(size, description.close_views)
-    refusals = {slot: reason for slot, reason in images.items() if isinstance(reason, str)}
-    slots = sorted(images.keys() - refusals.keys(), key=lambda slot: slot[::-1])
+    unread = {slot: reason for slot, reason in images.items() if isinstance(reason, str)}
+    slots = sorted(images.keys() - unread.keys(), key=lambda slot: slot[::-1])
     pixels = np.array([images[slot] for slot in slots], np.uint8).reshape(-1, size, width, 3)
     inputs = as_input(torch.from_numpy(pixels))
-    measures, sketches = measure(inputs), sketch(inputs)
-    verdicts, sides = (
-        description.familiarity.judge(measures, sketches),
-        description.familiarity.sides(sketches),
-    )
-    mask = torch.zeros(count, len(layout.views), dtype=torch.bool)
-    warnings = {}
-    for slot, verdict, side in zip(slots, verdicts, sides.tolist(), strict=True):
-        if verdict.refusal and refusing:
-            refusals[slot] = verdict.refusal
-        else:
-            mask[slot] = True
-            warnings[slot] = _warnings(description, verdict, slot[1], side)
-    kept = torch.tensor([slot not in refusals for slot in slots], dtype=torch.bool)
+    present = torch.zeros(count, len(layout.views), dtype=torch.bool)
+    for slot in slots:
+        present[slot] = True
+    appearance = Appearance.of(inputs).map(lambda values: by_slot(values, present))
+    mask, refusals = accepted(description, appearance, present) if refusing else (present, {})
+
+    first = networks[0][0]
     outputs, batch = torch.zeros(*mask.shape, len(networks) * len(layout.targets)), None
-    if kept.any():
-        batch = Batch(inputs[kept].to(networks[0][0].head.offset.device), mask)
-        outputs = batch.outputs(networks).cpu()
-    measures, sketches = by_slot(measures[kept], mask), by_slot(sketches[kept], mask)
-    return BatchOutputs(mask, outputs.double(), measures, sketches, refusals, warnings, batch)
+    features = torch.zeros(*mask.shape, sum(first.widths))
+    if mask.any():
+        batch = Batch(inputs[mask.T[present.T]].to(first.head.offset.device), mask)
+        outputs, features = batch.outputs(networks).cpu(), by_slot(batch.features[first], mask)
+    appearance = replace(appearance, features=telling(first, features))
+    warnings = image_warnings(description, appearance, mask)
+    return BatchOutputs(mask, outputs.double(), appearance, unread | refusals, warnings, batch)
 
 
-def _warnings(description: Description, verdict: Verdict, view: int, side: float) -> list[str]:
-    found = [verdict.refusal or verdict.warning]
-    name = description.layout.views[view]
-    if description.layout.eyes and side * (1 - 2 * view) < -_SURE_SIDE:
-        found.append(f"it is given as {name} but looks like the other eye")
-    if not description.provenance.images[name]:
-        found.append(f"the model was trained on no {name} image")
-    return list(filter(None, found))
+def accepted(
+    description: Description, appearance: Appearance, present: Tensor
+) -> tuple[Tensor, dict[Slot, str]]:
+    """Which of the `present` images (exams, views) are answered, and why the others are not."""
+    verdicts = description.familiarity.judge(appearance[present])
+    mask, refusals = present.clone(), {}
+    for (exam, view), verdict in zip(present.nonzero().tolist(), verdicts, strict=True):
+        if verdict.refusal:
+            mask[exam, view], refusals[exam, view] = False, verdict.refusal
+    return mask, refusals
+
+
+def image_warnings(
+    description: Description, appearance: Appearance, mask: Tensor
+) -> dict[Slot, list[str]]:
+    """For each image in `mask`."""
+    familiarity, layout, images = description.familiarity, description.layout, appearance[mask]
+    verdicts, sides = familiarity.judge(images), familiarity.sides(images).tolist()
+    warnings = {}
+    for (exam, view), verdict, side in zip(mask.nonzero().tolist(), verdicts, sides, strict=True):
+        found, name = [verdict.refusal or verdict.warning], layout.views[view]
+        if layout.eyes and side * (1 - 2 * view) < -CLEAR:
+            found.append(f"it is given as {name} but looks like the other eye")
+        if not description.provenance.images[name]:
+            found.append(f"the model was trained on no {name} image")
+        warnings[exam, view] = list(filter(None, found))
+    return warnings

@@ -23,7 +23,7 @@ from binocula.networks.batches import batch_size
 from binocula.networks.network import Network, as_input
 from binocula.outcomes import CUTOFF_COLUMN, EYES, HIGH_MYOPIA
 from binocula.progress import track
-from binocula.quality.appearance import Appearance, sketch
+from binocula.quality.appearance import Appearance
 from binocula.ranks import gather, share
 
 Slots = NDArray[np.int64]
@@ -86,12 +86,12 @@ def run_networks(
         refusals |= {int(rows[slot]): reason for slot, reason in seen.refusals.items()}
         for slot, notes in seen.warnings.items():
             warnings[int(rows[slot])] += notes
-    parts = [(seen.outputs, seen.mask, seen.measures, seen.sketches) for _, seen in found]
-    outputs, mask, measures, sketches = map(torch.cat, zip(*parts, strict=True))
+    outputs, mask = map(torch.cat, zip(*((s.outputs, s.mask) for _, s in found), strict=True))
     for row, note in ignored.items():
         warnings[row].append(note)
-    appearance = Appearance(measures, sketches)
-    inputs = CalibrationInputs(outputs, mask, torch.from_numpy(covariates), appearance.difficulty)
+    appearance = Appearance.joined([seen.appearance for _, seen in found])
+    difficulty = appearance.difficulty * mask[..., None]
+    inputs = CalibrationInputs(outputs, mask, torch.from_numpy(covariates), difficulty)
     by_row = [digests.get(row, "") for row in range(len(sources))]
     return CohortOutputs(cohort, slots, inputs, appearance, refusals, warnings, by_row)
 
@@ -203,5 +203,5 @@ def _with_eyes(
 
 
 def _apparent_eye(description: Description, pixels: Pixels) -> str:
-    side = description.familiarity.sides(sketch(as_input(torch.tensor(pixels[None])))).item()
+    side = description.familiarity.sides(Appearance.of(as_input(torch.tensor(pixels[None])))).item()
     return EYES[side < 0] if side else max(EYES, key=description.provenance.images.__getitem__)

@@ -1,5 +1,6 @@
 """A few numbers for what a prepared image looks like, whatever it shows."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from binocula.networks.crops import cut
+from binocula.networks.crops import Discs, cut
 
 MEASURES = ("brightness", "contrast", "colour", "blue", "sharpness", "grain")
 DIFFICULTY = [MEASURES.index("contrast"), MEASURES.index("sharpness")]
@@ -18,13 +19,33 @@ SKETCH = 16
 
 @dataclass(frozen=True)
 class Appearance:
-    """What `measure` and `sketch` give for some images, under any leading dimensions."""
+    """What is seen of some images, under any leading dimensions.
+
+    `offsets` say how far right of the frame's centre the disc lies, as a share of its width, or
+    are 0 where none was found. `features` are a frozen network's, and may have no columns.
+    """
 
     measures: Tensor
     sketches: Tensor
+    offsets: Tensor
+    features: Tensor
+
+    @classmethod
+    def of(cls, images: Tensor) -> Self:
+        """Of prepared images in [0, 1], before any network."""
+        return cls(
+            measure(images), sketch(images), disc_offset(images), torch.zeros(len(images), 0)
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(*map(function, vars(self).values()))
 
     def __getitem__(self, chosen: Tensor | NDArray[np.int64]) -> Self:
-        return type(self)(self.measures[chosen], self.sketches[chosen])
+        return self.map(lambda values: values[chosen])
 
     @property
     def difficulty(self) -> Tensor:
@@ -59,6 +80,11 @@ def sketch(images: Tensor) -> Tensor:
     inside = -functional.max_pool2d(-lit, 5, 1, 2)
     detail = (grey - functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
     return functional.interpolate(torch.cat([lit, detail * inside**4], dim=1), SKETCH, mode="area")
+
+
+def disc_offset(images: Tensor) -> Tensor:
+    discs = Discs.of(images)
+    return (discs.centre[:, 0] - 0.5) * discs.found
 
 
 def luminance(images: Tensor) -> Tensor:

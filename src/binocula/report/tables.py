@@ -76,6 +76,7 @@ def inclusion(study: StudyResults) -> list[TextTable]:
         "Left out: no image": np.flatnonzero(~cohort.has_image),
         "Left out: no label, image refused, or known to the model": left_out,
         "Included": used,
+        "Refused when held out, and not in the figures": study.refused["_row"].unique().astype(int),
         "Tested": tested,
     }
     flow = [

@@ -99,6 +99,11 @@ def _train(
 
     baseline = assemble(training, replace(task, method=mean), [])
     result = evaluate_fitted(method.name, fitted, data, split.test)
+    if not result.rows:
+        raise BinoculaError(
+            "The model refused every held-out image, so it cannot be tested. Look at the images, "
+            "or pass a larger --holdout."
+        )
     results = [
         evaluate_fitted(mean.name, baseline, data, split.test),
         with_mistakes(result, fitted.model(), data.cohort) if gallery else result,
@@ -122,7 +127,8 @@ def _train(
             title, data.cohort, used, data.cohort.problems, results, method.name, text, groups
         )
     )
-    return _with_performance(fitted.model(), study, method.name, tested)
+    answered = data.cohort.rows["patient"].iloc[result.rows].nunique()
+    return _with_performance(fitted.model(), study, method.name, answered)
 
 
 def _with_performance(model: Model, study: Study, method: str, tested: int) -> Model:

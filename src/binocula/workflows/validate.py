@@ -122,7 +122,9 @@ def _validate(
         raise BinoculaError(f"No accepted image has a label for {', '.join(layout.names)}.{remedy}")
     if recalibrate:
         raise_stops(label_problems(cohort, np.isin(np.arange(len(cohort.rows)), slots)))
-    result = evaluate("model", description, seen.inputs[usable], cohort, slots[usable])
+    result = evaluate(
+        "model", description, seen.inputs[usable], cohort, slots[usable], seen.warnings
+    )
     result = with_mistakes(result, model, cohort) if gallery else result
     origin = " It was trained on simulated images." * description.provenance.simulated
     text = (
