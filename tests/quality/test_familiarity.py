@@ -133,7 +133,7 @@ def spoilt(cohort, edited, tmp_path):
         Image.open(table["image"][grey]).convert("L").save(tmp_path / "grey.png")
         table.loc[grey, "image"] = str(tmp_path / "grey.png")
         for row, image in zip(swapped, [*table["image"][swapped[::-1]]], strict=True):
-            table.loc[row, "image"] = image
+            table.loc[row, "image"] = str(shutil.copy(image, tmp_path / f"moved{row}.jpg"))
         return table
 
     return edited(spoil)

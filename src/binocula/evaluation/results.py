@@ -74,7 +74,7 @@ def evaluate(
         columns = {name: values[mask].tolist() for name, values in found.items()}
         labels = cohort.outcomes(np.where(mask, slots, -1))
         values = log_likelihood(calibration, inputs, layout, torch.from_numpy(labels))
-        labelled = np.isfinite(labels).any(axis=1)
+        labelled = np.isfinite(labels).sum(axis=1) > 0
         likelihood = [v if known else None for v, known in zip(values, labelled, strict=True)]
     rows, records = slots[mask].tolist(), pd.DataFrame(columns).to_dict("records")
     return Result(
