@@ -22,7 +22,7 @@ _FEATURE_SLACK = 0.2
 _CUT_FIELD = 1.0
 # A disease moves the features alone, and a cropped export the field alone. Another camera moves
 # both, so each need only be uncommon: past this quantile, and then by this slack.
-_UNCOMMON = {"features": (0.85, 0.0), "field excess": (0.9, 0.8), "field shortfall": (0.9, 0.8)}
+_UNCOMMON = {"features": (0.85, 0.0), "field excess": (0.9, 1.3), "field shortfall": (0.9, 0.8)}
 
 
 @dataclass(frozen=True)
