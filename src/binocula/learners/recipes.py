@@ -115,9 +115,10 @@ def _pretrained(settings: Settings, layout: Layout) -> Recipe:
         backbone = chosen or "mobilenet-small"
         side = size // 2 if size > _HALVED_ABOVE and not frozen[0].own else size
         rate = next((rate for family, rate in _RATES.items() if backbone.startswith(family)), 1e-4)
-        epochs, folds = (10, 5) if best else (4, 3)
+        epochs, folds = (20, 5) if best else (12, 3)
+        tuned: list[Crop] = ["pole", "disc"] if best else ["pole"]
         tuning = FineTuning(
-            architecture=seeing(backbone, side, "whole", "disc"),
+            architecture=seeing(backbone, side, *tuned),
             stage=Stage(settings.epochs or epochs, rate),
             folds=folds,
             indifference=INDIFFERENCE,

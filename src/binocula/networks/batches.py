@@ -19,6 +19,7 @@ class Batch:
     images: Tensor
     mask: Tensor
     maps: dict[Network, Maps] = field(default_factory=dict)
+    features: dict[Network, Tensor] = field(default_factory=dict)
 
     @property
     def counts(self) -> list[int]:
@@ -28,8 +29,9 @@ class Batch:
         return by_slot(function(self.images, self.counts), self.mask)
 
     def outputs(self, learners: Sequence[Sequence[Network]]) -> Tensor:
-        """(exams, views, learners * targets). The feature maps stay in `maps`, for heat maps."""
-        return by_slot(learner_outputs(learners, self.images, self.counts, self.maps), self.mask)
+        """(exams, views, learners * targets). `maps` and `features` keep what lay on the way."""
+        outputs = learner_outputs(learners, self.images, self.counts, self.maps, self.features)
+        return by_slot(outputs, self.mask)
 
 
 def learner_outputs(
@@ -37,11 +39,13 @@ def learner_outputs(
     images: Tensor,
     counts: Sequence[int],
     maps: dict[Network, Maps],
+    features: dict[Network, Tensor],
 ) -> Tensor:
-    """(images, learners * targets), each learner's networks averaged. Fills `maps`."""
+    """(images, learners * targets), each learner's networks averaged. Fills both dictionaries."""
     for network in (network for group in learners for network in group):
         maps[network] = network.maps(network.crops(images, counts), counts)
-    groups = [[network(images, counts, maps[network]) for network in group] for group in learners]
+        features[network] = network.features(images, counts, maps[network])
+    groups = [[network.head(features[network]) for network in group] for group in learners]
     return torch.cat([torch.stack(group).mean(0) for group in groups], dim=1)
 
 
