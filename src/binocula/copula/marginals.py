@@ -1,46 +1,62 @@
 """Each outcome's own distribution, when nothing else is known."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import torch
 from torch import Tensor
 
-from binocula.copula.margins import Binary, Margin
-from binocula.copula.normal import cdf
+from binocula.copula.margin import Discrete, Margin
 
 
 class Marginals:
     """The summaries of `Joint` that need no correlation, in operations that ONNX has too."""
 
     def __init__(self, margins: Sequence[Margin], outputs: Tensor, scales: Tensor) -> None:
-        self._columns = list(
+        self.columns = list(
             zip(margins, outputs.unbind(-1), scales.expand_as(outputs).unbind(-1), strict=True)
         )
 
     @property
     def mean(self) -> Tensor:
-        means = [g.sigmoid() if isinstance(m, Binary) else g for m, g, _ in self._columns]
-        return torch.stack(means, -1)
+        return torch.stack([m.mean(g, s) for m, g, s in self.columns], -1)
+
+    @property
+    def variance(self) -> Tensor:
+        return torch.stack([m.variance(g, s) for m, g, s in self.columns], -1)
+
+    def quantile(self, probability: float) -> Tensor:
+        check_probability(probability, "probability")
+        return torch.stack([m.quantile(probability, g, s) for m, g, s in self.columns], -1)
 
     def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
-        return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
     def marginal_cdf(self, value: Tensor) -> Tensor:
-        below = []
-        for (margin, output, scale), limit in zip(self._columns, value.unbind(-1), strict=True):
-            if isinstance(margin, Binary):
-                below.append(torch.where(limit >= 1, 1.0, (-output).sigmoid() * (limit >= 0)))
-            else:
-                score = margin.score((limit - output) / scale)[0]
-                below.append(cdf(score))
-        return torch.stack(below, -1)
+        columns = zip(self.columns, value.unbind(-1), strict=True)
+        return torch.stack([m.cdf(limit, g, s) for (m, g, s), limit in columns], -1)
 
-    def _quantile(self, probability: float) -> Tensor:
-        score, ends = NormalDist().inv_cdf(probability), []
-        for margin, output, scale in self._columns:
-            if isinstance(margin, Binary):
-                ends.append(((-output).sigmoid() < probability).to(output.dtype))
-            else:
-                ends.append(output + scale * margin.residual(torch.full_like(output, score)))
-        return torch.stack(ends, -1)
+    def probabilities(self, column: int) -> Tensor:
+        """The probability of each grade of a discrete outcome, (..., grades)."""
+        margin, output, scale = self.discrete(column)
+        return margin.probabilities(output, scale)
+
+    def values(self, scores: Tensor) -> Tensor:
+        """The labels that latent scores stand for."""
+        columns = zip(self.columns, scores.unbind(-1), strict=True)
+        return torch.stack([m.value(score, g, s) for (m, g, s), score in columns], -1)
+
+    def limits(self, values: Tensor) -> Tensor:
+        """The latent scores up to which the outcomes are at most `values`."""
+        columns = zip(self.columns, values.unbind(-1), strict=True)
+        return torch.stack([m.limit(value, g, s) for (m, g, s), value in columns], -1)
+
+    def discrete(self, column: int) -> tuple[Discrete, Tensor, Tensor]:
+        margin, output, scale = self.columns[column]
+        if not isinstance(margin, Discrete):
+            raise ValueError(f"Outcome {column} is continuous: it has no grades.")
+        return margin, output, scale
+
+
+def check_probability(value: float, name: str) -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"The {name} must lie between 0 and 1, not {value}.")

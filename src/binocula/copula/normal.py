@@ -1,13 +1,16 @@
 """Standard normal functions that hold far into the tails."""
 
 import math
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 LOG_2PI = math.log(2 * math.pi)
 CERTAIN = 38.0  # the normal CDF is 1 here, and still above 0 at its negative
+_NODES = 40
 
 
 def log_pdf(x: Tensor) -> Tensor:
@@ -41,3 +44,22 @@ def probit(logits: Tensor) -> Tensor:
     """The normal quantile of sigmoid(logits), taken from the smaller tail."""
     side = torch.where(logits < 0, 1.0, -1.0)
     return side * quantile_of_log(logsigmoid(side * logits))
+
+
+def log_between(upper: Tensor, width: Tensor) -> Tensor:
+    """log P(upper - width < e < upper), taken from the nearer tail. The width may be infinite."""
+    closed = width.isfinite()
+    width = width.where(closed, 1)
+    upper = torch.where(closed & (2 * upper > width), width - upper, upper)
+    whole = log_cdf(upper)
+    share = (log_cdf(upper - width) - whole).clamp(max=-1e-15)
+    return whole + (-share.expm1()).log() * closed
+
+
+@cache
+@torch.inference_mode(False)
+def legendre(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Gauss-Legendre nodes between 0 and 1, and their log-weights."""
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    table = torch.tensor(np.stack([(nodes + 1) / 2, np.log(weights / 2)]), device=device)
+    return table[0], table[1]
