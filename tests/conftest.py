@@ -81,3 +81,22 @@ def edited(sheet, tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture(scope="session")
+def graded_sheet(sheet, tmp_path_factory):
+    """With grades 0, 1, 2 and 4, and an autorefractor that stops at -11 D."""
+    table, path = pd.read_csv(sheet), tmp_path_factory.mktemp("graded") / "labels.csv"
+    table["image"] = [str(sheet.parent / image) for image in table["image"]]
+    table["macula"] = pd.cut(
+        table["al"] + table.index % 3, [0, 26, 27.5, 29, 99], labels=[0, 1, 2, 4]
+    )
+    table["se"] = table["se"].astype(str).where(table["se"] >= -11, "<-11")
+    table.drop(columns="long").to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def graded_model(graded_sheet, quick):
+    cohort = binocula.read_cohort(graded_sheet, "se,al,macula:ordinal")
+    return binocula.train(cohort, event="long=al>=26", holdout=0, **quick)

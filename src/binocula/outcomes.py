@@ -48,17 +48,57 @@ class Record(BaseModel):
 
 
 class Target(Record):
-    """`per_view` is False for an outcome of the patient, such as age."""
+    """`per_view` is False for an outcome of the patient, such as age.
+
+    An ordinal target has its `grades`; inside a model, its labels are their ranks from 0.
+    """
 
     name: str
     binary: bool = False
     per_view: bool = True
     unit: str = ""
+    grades: tuple[float, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "binary" if self.binary else "ordinal" if self.grades else "continuous"
+
+    @property
+    def grade_columns(self) -> list[str]:
+        return [f"{self.name}_{grade:g}_prob" for grade in self.grades]
+
+    def ranks(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Values as a model has them; NaN for a grade that it does not know."""
+        if not self.grades:
+            return values
+        return np.where(np.isin(values, self.grades), np.searchsorted(self.grades, values), np.nan)
 
     @property
     def request(self) -> str:
         """As `--targets` names it."""
-        return f"{self.name}:{'binary' if self.binary else 'continuous'}"
+        return f"{self.name}:{self.kind}"
+
+
+class Event(Record):
+    """A threshold on a target, whose risk is read off that target's distribution."""
+
+    name: str
+    target: str
+    comparison: str
+    value: float
+
+    @property
+    def above(self) -> bool:
+        return self.comparison.startswith(">")
+
+    def limit(self, target: Target) -> float:
+        """The event is a label, or a rank, that is `above` this; or else at most this."""
+        limit = self.value - 1e-9 * (self.comparison in ("<", ">="))
+        return sum(grade <= limit for grade in target.grades) - 1.0 if target.grades else limit
+
+    def __str__(self) -> str:
+        comparison = {"<=": "≤", ">=": "≥"}.get(self.comparison, self.comparison)
+        return f"{self.target} {comparison} {self.value:zg}".replace(" -", " −")
 
 
 class Layout(Record):
@@ -71,6 +111,7 @@ class Layout(Record):
     views: tuple[str, ...]
     view_column: Literal["eye", "view"] | None
     cutoff: float | None = DEFAULT_CUTOFF
+    events: tuple[Event, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -85,10 +126,25 @@ class Layout(Record):
         return self.view_column != "view"
 
     @property
+    def derived(self) -> tuple[Event, ...]:
+        """The user's events, after high myopia where SE is a target."""
+        myopia = Event(name=HIGH_MYOPIA, target=SE, comparison="<=", value=self.cutoff or 0)
+        return (myopia,) * (SE in self.names) + self.events
+
+    @property
     def reported(self) -> tuple[Target, ...]:
-        """The targets, and high myopia where its risk is read off SE's distribution."""
-        derived = (Target(name=HIGH_MYOPIA, binary=True),) if SE in self.names else ()
-        return self.targets + derived
+        """The targets, and each derived event as a binary one."""
+        return self.targets + tuple(
+            Target(name=event.name, binary=True, per_view=self.target(event.target).per_view)
+            for event in self.derived
+        )
+
+    def target(self, name: str) -> Target:
+        return self.targets[self.names.index(name)]
+
+    def columns_of(self, name: str) -> list[int]:
+        """A target's outcome under each view."""
+        return self.columns[:, self.names.index(name)].tolist()
 
     @property
     def myopia_cutoff(self) -> float | None:
@@ -96,7 +152,8 @@ class Layout(Record):
         return self.cutoff if {SE, HIGH_MYOPIA} & set(self.names) else None
 
     def label(self, name: str) -> str:
-        return label_of(name, self.cutoff)
+        events = {event.name: f"{event.name} ({event})" for event in self.events}
+        return events.get(name) or label_of(name, self.cutoff)
 
     @property
     def outcomes(self) -> list[tuple[int, int]]:
@@ -135,6 +192,3 @@ class Layout(Record):
     def swapped(self) -> list[int]:
         """The order of the outcomes once the two eyes change places."""
         return [int(self.columns[1 - v, t]) for v, t in self.outcomes]
-
-    def margins(self, continuous: str = "normal") -> list[str]:
-        return ["binary" if target.binary else continuous for target in self.outcome_targets]

@@ -37,6 +37,8 @@ class Settings:
         Other columns to predict from, such as age,sex. Gaps are allowed.
     cutoff:
         The SE at or below which myopia is high: -6, or -8 in the papers' recipes.
+    event:
+        A threshold on a target to report as a risk, such as long=al>=26. May be repeated.
     weights:
         Pretrained weights in place of a download: a file, such as RETFound's, or a folder of
         TIMM_NAME.safetensors.
@@ -52,6 +54,7 @@ class Settings:
     margin: Literal["normal", "kernel"] = "normal"
     covariates: tuple[str, ...] = ()
     cutoff: float | None = None
+    event: tuple[str, ...] = ()
     weights: Path | None = None
     device: str | None = None
 
@@ -70,6 +73,8 @@ class Settings:
         known = [option.name for option in fields(cls)]
         for name in options.keys() - known:
             raise BinoculaError(f"Unknown option {name!r}. The nearest: {nearest(name, known)}.")
+        if isinstance(options.get("event"), str):
+            options["event"] = [options["event"]]
         options["covariates"] = split_names(options.get("covariates") or ())
         try:
             settings = TypeAdapter(cls).validate_python(options)

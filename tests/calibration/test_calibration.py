@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from binocula.calibration.calibration import CalibrationInputs, calibrate
+from binocula.calibration.calibration import CalibrationInputs
+from binocula.calibration.fitting import calibrate
 from binocula.calibration.measurements import weigh_measurements
 from binocula.calibration.summaries import Question, summarise
 from binocula.data.simulations.fundus import draw_patients

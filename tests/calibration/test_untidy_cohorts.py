@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from binocula.calibration.calibration import CalibrationInputs, calibrate
+from binocula.calibration.calibration import CalibrationInputs
 from binocula.calibration.error_scales import ErrorScale
+from binocula.calibration.fitting import calibrate
 from binocula.calibration.regression import regress
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.summaries import Question, summarise

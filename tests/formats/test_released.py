@@ -12,6 +12,7 @@ from PIL import Image
 
 import binocula
 from binocula.networks.backbones import build_backbone
+from binocula.outcomes import Layout
 
 FOLDERS = sorted(Path(__file__).parent.glob("v*"))
 OPTIONS = {
@@ -76,3 +77,21 @@ def layers(name):
 def test_released_backbones_keep_their_layers(folder):
     expected = json.loads((folder / "backbones.json").read_text())
     assert {name: layers(name) for name in expected} == expected
+
+
+def test_a_finished_study_of_large_jpegs_opens_once_its_recipe_has_close_views(
+    quick, edited, tmp_path, monkeypatch, capsys
+):
+    def enlarged(table):
+        names = [tmp_path / f"{row}.jpg" for row in range(40)]
+        for path, name in zip(table["image"], names, strict=False):
+            Image.open(path).resize((400, 400)).save(name)
+        return table[:40].assign(image=names)
+
+    cohort = binocula.read_cohort(edited(enlarged), "al")
+    options = quick | {"methods": "copula", "folds": 2, "size": 32, "out": tmp_path / "study"}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Layout, "may_be_eyes", False)
+        first = binocula.cross_validate(cohort, **options)
+    assert binocula.cross_validate(cohort, **options).findings == first.findings
+    assert "2 of 2 folds are finished" in capsys.readouterr().err

@@ -30,7 +30,8 @@ def test_the_head_on_the_embedding_gives_the_networks_output(model, few):
     features = torch.tensor(table.iloc[:, 4:].to_numpy())
     assert features[2].isnan().all()
     for row in (0, 1, 3):
-        image = as_input(torch.tensor(prepare(table["image"][row], model.description.size)[None]))
+        pixels = prepare(table["image"][row], model.description.size, close_views=True)
+        image = as_input(torch.tensor(pixels[None]))
         counts = [1, 0] if table["eye"][row] == "OD" else [0, 1]
         torch.testing.assert_close(
             network.head(features[[row]]), network(image, counts), atol=1e-3, rtol=0

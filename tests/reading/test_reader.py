@@ -136,7 +136,7 @@ def test_sphere_and_cylinder(write):
 
 
 def test_every_invalid_cell_is_listed_or_skipped(write):
-    cells = [(-600, 0, 0), (-1, -200, 999), (-1, 0, "<20"), (-1, 0, 24)]
+    cells = [(-600, 0, 0), (-1, -200, 999), (-1, 0, "6/12"), (-1, 0, 24)]
     path = write(
         [
             ["patient", "image", "sphere", "cylinder", "al"],

@@ -22,7 +22,7 @@ def value(study, method, target, metric, column="value"):
 
 def test_no_patient_crosses_a_split_and_a_rare_class_is_spread(edited):
     def visits(table):
-        return table.assign(
+        return table.drop(columns="sex").assign(
             patient=table.index // 6,
             visit=table.index // 2 % 3,
             long=1 * (table.index // 2 % 18 == 0),

@@ -21,7 +21,7 @@ from binocula.model.heatmaps import explain, picture
 from binocula.model.inference import BatchOutputs
 from binocula.model.model import Model
 from binocula.model.prediction import prediction_table, run_networks
-from binocula.outcomes import HIGH_MYOPIA, Record, label_of
+from binocula.outcomes import HIGH_MYOPIA, Record
 from binocula.reading.images.file_names import parse_file_name
 from binocula.reading.labels import cell_parser
 
@@ -52,9 +52,14 @@ def about(model: Model) -> dict[str, Any]:
         "views": layout.views,
         "targets": [
             target.model_dump()
-            | {"label": layout.label(target.name), "range": made.label_ranges.get(target.name)}
+            | {
+                "label": layout.label(target.name),
+                "range": made.label_ranges.get(target.name)
+                or target.grades[:1] + target.grades[-1:],
+            }
             for target in layout.reported
         ],
+        "outcomes": layout.names,
         "measurable": [target.name for target in layout.targets if target.name == "se"],
         "covariates": [{"name": c.name, "levels": list(c.levels)} for c in description.covariates],
         "cutoff": layout.myopia_cutoff,
@@ -89,13 +94,14 @@ def answer(model: Model, exam: Exam) -> dict[str, Any]:
         for view, (row, record) in zip(exam.views, records, strict=True)
         if exam.views[view].data is not None
     }
-    cutoff, thresholds = question.cutoff_for(layout), dict(description.thresholds)
+    asked = question.asked_of(layout)
+    cutoff, thresholds = asked.myopia_cutoff, dict(description.thresholds)
     if cutoff != layout.myopia_cutoff:
         del thresholds[HIGH_MYOPIA]  # it was chosen for the model's own cut-off
     return {
         "level": exam.level,
         "cutoff": cutoff,
-        "labels": {target.name: label_of(target.name, cutoff) for target in layout.reported},
+        "labels": {target.name: asked.label(target.name) for target in layout.reported},
         "thresholds": thresholds,
         "views": views,
     }

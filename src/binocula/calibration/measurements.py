@@ -43,7 +43,7 @@ def weigh_measurements(
     for block in measured.isfinite().any(1).nonzero()[:, 0].split(_BLOCK):
         for members, joint in calibration.joints(inputs[block], layout):
             exams = block[members]
-            for found in _contradictions(joint, measured[exams], layout):
+            for found in _contradictions(joint, measured[exams]):
                 exam = int(exams[found.exam])
                 credible[exam, found.outcome] = torch.nan
                 value, shown = float(measured[exam, found.outcome]), inputs.mask[exam]
@@ -52,9 +52,9 @@ def weigh_measurements(
     return credible, warnings
 
 
-def _contradictions(joint: Joint, measured: Tensor, layout: Layout) -> Iterator[Contradiction]:
+def _contradictions(joint: Joint, measured: Tensor) -> Iterator[Contradiction]:
     """First the values that the photographs contradict; then those that the other values do."""
-    far, expected = _tails(joint, measured, layout) < _TAIL, joint.mean
+    far, expected = _tails(joint, measured) < _TAIL, joint.mean
     alone = True
     while alone or far.any():
         for exam, outcome in far.nonzero().tolist():
@@ -64,16 +64,15 @@ def _contradictions(joint: Joint, measured: Tensor, layout: Layout) -> Iterator[
         testable = measured.isfinite() & (measured.isfinite().sum(1, keepdim=True) > 1)
         for outcome in testable.any(0).nonzero()[:, 0]:
             others = joint.given(measured.index_fill(1, outcome, torch.nan))
-            far[:, outcome] = _tails(others, measured, layout)[:, outcome] < _TAIL_AMONG_VALUES
+            far[:, outcome] = _tails(others, measured)[:, outcome] < _TAIL_AMONG_VALUES
             expected[:, outcome] = others.mean[:, outcome]
 
 
-def _tails(joint: Joint, measured: Tensor, layout: Layout) -> Tensor:
+def _tails(joint: Joint, measured: Tensor) -> Tensor:
     """The chance of a value as far out on its side; 1 where nothing was measured."""
-    binary = torch.tensor([target.binary for target in layout.outcome_targets])
-    below = joint.marginal_cdf(measured.nan_to_num().masked_fill(binary, 0))
-    as_measured = below.where(measured == 0, 1 - below)
-    return as_measured.where(binary, below.minimum(1 - below)).masked_fill(measured.isnan(), 1)
+    values = measured.nan_to_num()
+    below, above = joint.marginal_cdf(values), 1 - joint.marginal_cdf(values - 1e-9)
+    return below.minimum(above).masked_fill(measured.isnan(), 1)
 
 
 def _warning(found: Contradiction, value: float, view: int, shown: Tensor, layout: Layout) -> str:
@@ -96,4 +95,6 @@ def _warning(found: Contradiction, value: float, view: int, shown: Tensor, layou
 def _amount(value: float, target: Target) -> str:
     if target.binary:
         return "yes" if value else "no"
+    if target.grades:
+        return f"grade {target.grades[round(value)]:g}"
     return f"{value:z.2f} {target.unit}" if target.unit else f"{value:z.4g}"

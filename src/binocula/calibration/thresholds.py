@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from binocula.calibration.calibration import Calibration, CalibrationInputs
-from binocula.calibration.summaries import Question, marginal_summaries
+from binocula.calibration.summaries import marginal_summaries
 from binocula.calibration.weights import row_weights
-from binocula.outcomes import SE, Layout
+from binocula.outcomes import Layout
 
 
 def choose_thresholds(
@@ -19,14 +19,18 @@ def choose_thresholds(
     layout: Layout,
 ) -> dict[str, float]:
     """The best Youden index on the calibration patients, whose held-out outputs are `means`."""
-    found = marginal_summaries(calibration.marginals(inputs, layout, means), layout, Question())
-    thresholds = {}
+    found = marginal_summaries(calibration.marginals(inputs, layout, means), layout)
+    thresholds, events = {}, {event.name: event for event in layout.derived}
     for name in (target.name for target in layout.reported if target.binary):
         risks = found[f"{name}_prob"]
-        source = name if name in layout.names else SE
-        label = labels[:, layout.columns[:, layout.names.index(source)]]
+        event = events.get(name)
+        label = labels[:, layout.columns_of(event.target if event else name)]
         seen = inputs.mask & label.isfinite()
-        positive = label == 1 if source == name else label <= (layout.cutoff or 0)
+        positive = (
+            (label > event.limit(layout.target(event.target))) == event.above
+            if event
+            else label == 1
+        )
         owners = patients[seen.nonzero()[:, 0].numpy()]
         weights = row_weights(owners, np.ones(len(owners), dtype=bool))
         thresholds[name] = _youden(risks[seen].numpy(), positive[seen].numpy(), weights)

@@ -14,6 +14,9 @@ ModelFolder = Annotated[Path, Parameter(help="The folder that train wrote.")]
 Targets = Annotated[list[str], Parameter(help="The columns to predict, such as se,al,high_myopia.")]
 Overwrite = Annotated[bool, Parameter(help="Replace an earlier result.")]
 By = Annotated[tuple[str, ...], Parameter(help="Columns for subgroups, such as sex,site.")]
+Events = Annotated[
+    tuple[str, ...], Parameter(help="A threshold to give the risk of, such as long=al>=26.")
+]
 Gallery = Annotated[bool, Parameter(help="Put the images with the worst errors in the report.")]
 Device = Annotated[str | None, Parameter(help="Such as cpu or cuda:1. The GPU if there is one.")]
 Unfamiliar = Annotated[bool, Parameter(help="Also answer images unlike the training images.")]

@@ -1,6 +1,6 @@
 """A cohort: rows of images and labels, grouped into exams."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -9,12 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from binocula.conditions import COMPARISONS
+from binocula.data.events import with_events
 from binocula.data.fields import field_of, missing_column
 from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.data.origins import Origins
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
-from binocula.outcomes import HIGH_MYOPIA, SE, Layout
+from binocula.outcomes import HIGH_MYOPIA, SE, Event, Layout
+
+
+def censoring_of(name: str) -> str:
+    """The column of `Cohort.values` that says on which side of its value a label lies."""
+    return f"{name}:censored"
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,14 +105,26 @@ class Cohort:
             return self
         return replace(self, layout=self.layout.model_copy(update={"cutoff": cutoff}))
 
+    def with_events(self, texts: str | Sequence[str]) -> Self:
+        return replace(self, layout=with_events(self.layout, texts))
+
     def label(self, name: str) -> NDArray[np.float64]:
-        """One target by row; high myopia follows from SE unless the sheet supplied it."""
-        if name == HIGH_MYOPIA and name not in self.values and SE in self.values:
-            se = self.values[SE].to_numpy(float)
-            return np.where(np.isnan(se), np.nan, se <= self.layout.cutoff)
-        if name not in self.values:
-            return np.full(len(self.rows), np.nan)
-        return np.asarray(self.values[name], dtype=float)
+        """One target or event by row. Of a censored label it is the limit."""
+        if name in self.values:
+            return np.asarray(self.values[name], dtype=float)
+        myopia = Event(name=HIGH_MYOPIA, target=SE, comparison="<=", value=self.layout.cutoff or 0)
+        for event in (myopia, *self.layout.events):
+            if event.name == name:
+                values, side = self.label(event.target), self.censored(event.target)
+                holds = COMPARISONS[event.comparison](values, event.value)
+                # `<-20` settles whether SE is below -6, and not whether it is below -25.
+                unsettled = (side != 0) & (holds != ((side > 0) == event.above))
+                return np.where(np.isnan(values) | unsettled, np.nan, holds)
+        return np.full(len(self.rows), np.nan)
+
+    def censored(self, name: str) -> NDArray[np.float64]:
+        """By row: -1 where the label is at most its value, 1 where at least, and else 0."""
+        return np.nan_to_num(self.label(censoring_of(name)))
 
     def exams(self) -> NDArray[np.int64]:
         """(exams, views): the position of each exam's rows, or -1.
@@ -126,10 +145,19 @@ class Cohort:
         self, slots: NDArray[np.int64], names: list[str] | None = None
     ) -> NDArray[np.float64]:
         """(exams, outcomes): the labels of the rows in `slots`, of all targets or of `names`."""
-        labels = np.full((len(slots), len(self.layout.outcomes)), np.nan)
-        for t, name in enumerate(self.layout.names):
-            if names is None or name in names:
-                by_view = np.append(self.label(name), np.nan)[slots]
-                for v, column in enumerate(self.layout.columns[:, t]):
-                    labels[:, column] = np.fmax(labels[:, column], by_view[:, v])
-        return labels
+        wanted = [target for target in self.layout.targets if names is None or target.name in names]
+        return self._by_outcome(slots, {t.name: t.ranks(self.label(t.name)) for t in wanted})
+
+    def censored_outcomes(self, slots: NDArray[np.int64]) -> NDArray[np.float64]:
+        sides = {name: self.label(censoring_of(name)) for name in self.layout.names}
+        return np.nan_to_num(self._by_outcome(slots, sides))
+
+    def _by_outcome(
+        self, slots: NDArray[np.int64], by_row: Mapping[str, NDArray[np.float64]]
+    ) -> NDArray[np.float64]:
+        table = np.full((len(slots), len(self.layout.outcomes)), np.nan)
+        for name, values in by_row.items():
+            by_view = np.append(values, np.nan)[slots]
+            for view, column in enumerate(self.layout.columns_of(name)):
+                table[:, column] = np.fmax(table[:, column], by_view[:, view])
+        return table

@@ -103,6 +103,12 @@ def parse_number(
     return value
 
 
+def split_limit(text: str) -> tuple[int, str]:
+    """-1 and the rest for `<-20`, 1 for `>30`, and 0 for a cell that is no limit."""
+    found = re.match(r"'?([<≤])=?|'?[>≥]=?", tidy(text))
+    return (-1 if found[1] else 1, tidy(text)[found.end() :]) if found else (0, text)
+
+
 def parse_flag(text: str) -> float:
     if is_flag_word(text):
         return _FLAGS[tidy(text)]

@@ -28,10 +28,10 @@ def continuous_metrics(
     found = dict(zip(terms, average(weights, *terms.values()), strict=True))
     first, second = average(weights, centred, centred**2)
     count = weights.sum(1)
-    spread = np.sqrt((found["mse"] - found["bias"] ** 2).clip(0) * _ratio(count, count - 1))
+    spread = np.sqrt((found["mse"] - found["bias"] ** 2).clip(0) * ratio(count, count - 1))
     return {
         "rmse": np.sqrt(found["mse"]),
-        "r2": 1 - _ratio(found["mse"], second - first**2),
+        "r2": 1 - ratio(found["mse"], second - first**2),
         "agreement_low": found["bias"] - _AGREEMENT * spread,
         "agreement_high": found["bias"] + _AGREEMENT * spread,
     } | found
@@ -44,34 +44,34 @@ def binary_metrics(weights: Array, truth: Array, risk: Array, threshold: Array) 
     accuracy, brier, prevalence, calls, hits = average(weights, *terms)
     rejections = 1 - prevalence - calls + hits
     return {
-        "auc": _auc(weights, positive, risk),
+        "auc": auc(weights, positive, risk),
         "accuracy": accuracy,
         "brier": brier,
         **_calibration(weights, truth, logit(risk.clip(1e-9, 1 - 1e-9))),
         "threshold": average(weights, threshold)[0],
-        "sensitivity": _ratio(hits, prevalence),
-        "specificity": _ratio(rejections, 1 - prevalence),
-        "ppv": _ratio(hits, calls),
-        "npv": _ratio(rejections, 1 - calls),
+        "sensitivity": ratio(hits, prevalence),
+        "specificity": ratio(rejections, 1 - prevalence),
+        "ppv": ratio(hits, calls),
+        "npv": ratio(rejections, 1 - calls),
     }
 
 
 def average(weights: Array, *terms: NDArray[np.generic]) -> Array:
-    return _ratio(np.array(terms, dtype=float) @ weights.T, weights.sum(1))
+    return ratio(np.array(terms, dtype=float) @ weights.T, weights.sum(1))
 
 
-def _ratio(top: Array, bottom: Array) -> Array:
+def ratio(top: Array, bottom: Array) -> Array:
     return top / np.where(bottom > 1e-12, bottom, np.nan)
 
 
-def _auc(weights: Array, positive: NDArray[np.bool_], risk: Array) -> Array:
+def auc(weights: Array, positive: NDArray[np.bool_], risk: Array) -> Array:
     negatives = np.flatnonzero(~positive)[np.argsort(risk[~positive])]
     below = np.pad(weights[:, negatives].cumsum(1), ((0, 0), (1, 0)))
     under, up_to = (
         np.searchsorted(risk[negatives], risk[positive], side) for side in ("left", "right")
     )
     wins = (weights[:, positive] * (below[:, under] + below[:, up_to])).sum(1) / 2
-    return _ratio(wins, weights[:, positive].sum(1) * below[:, -1])
+    return ratio(wins, weights[:, positive].sum(1) * below[:, -1])
 
 
 def _calibration(weights: Array, truth: Array, logits: Array) -> Metrics:

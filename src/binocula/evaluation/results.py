@@ -73,7 +73,10 @@ def evaluate(
         found = summarise(calibration, inputs, layout, Question())
         columns = {name: values[mask].tolist() for name, values in found.items()}
         labels = cohort.outcomes(np.where(mask, slots, -1))
-        values = log_likelihood(calibration, inputs, layout, torch.from_numpy(labels))
+        sides = cohort.censored_outcomes(np.where(mask, slots, -1))
+        values = log_likelihood(
+            calibration, inputs, layout, *map(torch.from_numpy, (labels, sides))
+        )
         labelled = np.isfinite(labels).sum(axis=1) > 0
         likelihood = [v if known else None for v, known in zip(values, labelled, strict=True)]
     rows, records = slots[mask].tolist(), pd.DataFrame(columns).to_dict("records")
@@ -153,7 +156,8 @@ class StudyResults:
             frames.append(pd.DataFrame(keys | own | result.columns | thresholds))
         cases = pd.concat(frames, ignore_index=True)
         for target in self.cohort.layout.reported:
-            truth = self.cohort.label(target.name)[cases["_row"]]
+            exact = self.cohort.censored(target.name) == 0  # a limit has no error to measure
+            truth = np.where(exact, self.cohort.label(target.name), np.nan)[cases["_row"]]
             if not target.per_view:  # a patient's outcome counts once an exam
                 truth = pd.Series(truth).groupby(cases["_first"].cumsum()).transform("first")
                 truth = truth.where(cases["_first"]).to_numpy()

@@ -8,11 +8,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from binocula.data.images.cache import load_images
 from binocula.errors import BinoculaError
 from binocula.evaluation.migrations import study_from_1
 from binocula.evaluation.results import Result
 from binocula.files import write_text
-from binocula.learners.identity import identity_of
+from binocula.learners.identity import data_fingerprint, identity_of
 from binocula.learners.idle_options import idle_settings
 from binocula.learners.training import Training
 from binocula.model.storage import REPORT, REPORT_FILES
@@ -94,6 +95,11 @@ def _resumed(folder: Path, training: Training, identity: dict[str, Any]) -> dict
     free = {*idle_settings(training.recipe, training.data.layout, identity["methods"])}
     if finished := SavedFolds(folder, earlier).finished:
         free |= {"recipe details", "libraries"}
+        if earlier["data"] != identity["data"] and training.recipe.close_views:
+            # A recipe without close views decodes a large JPEG at less detail, to other pixels.
+            cohort = training.data.cohort
+            plain = load_images(cohort.images, training.recipe.size, cohort.bit_depth)
+            identity = identity | {"data": data_fingerprint(training, plain)}
     changes = [
         f"other {key}"
         if isinstance(value, dict) or key in ("data", "weights")

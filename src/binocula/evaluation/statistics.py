@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from binocula.evaluation.grades import ordinal_metrics
 from binocula.evaluation.metrics import Array, Metrics, average, binary_metrics, continuous_metrics
 from binocula.evaluation.results import StudyResults
 from binocula.evaluation.subgroups import MIN_PATIENTS
@@ -15,7 +16,7 @@ from binocula.outcomes import CUTOFF_COLUMN, HIGH_MYOPIA, Target
 
 DRAWS = 1000
 EVERYONE, JOINT = "all", "joint"
-COMPARED = {"rmse": -1, "auc": 1, "log_likelihood": 1}  # the sign of an improvement
+COMPARED = {"rmse": -1, "auc": 1, "kappa": 1, "log_likelihood": 1}  # the sign of an improvement
 _BLOCK = 2**22
 
 
@@ -130,6 +131,8 @@ def _counted(cases: pd.DataFrame, target: Target | None) -> pd.DataFrame:
 def _metrics(weights: Array, cases: pd.DataFrame, target: Target | None) -> Metrics:
     if target is None:
         return {"log_likelihood": average(weights, cases["_log_likelihood"].to_numpy())[0]}
+    if target.grades:
+        return ordinal_metrics(weights, cases, target)
     if target.binary:
         ends = ("_truth", "_prob", "_threshold")
         return binary_metrics(weights, *(cases[target.name + end].to_numpy() for end in ends))

@@ -73,6 +73,7 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
             fellow=not method.separate,
             prior=parent.prior(data, names)[learn] if parent and trained else None,
             copies=training.copies_seen_by(trained, learn),
+            censored=data.censored[learn],
         ),
     )
     return Fitted(description, trained, inputs, appearance)
@@ -98,7 +99,7 @@ def _label_ranges(training: Training, learn: Indices) -> dict[str, tuple[float, 
     for target, labels in zip(
         data.layout.targets, data.labels_by_view(learn).unbind(2), strict=True
     ):
-        if not target.binary:
+        if target.kind == "continuous":
             values = np.append(labels.numpy(), earlier.get(target.name, ()))
             ranges[target.name] = np.nanmin(values), np.nanmax(values)
     return ranges

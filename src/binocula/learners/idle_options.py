@@ -33,7 +33,7 @@ def idle_settings(recipe: Recipe, layout: Layout, methods: Sequence[str]) -> dic
         (not recipe.uses_loss, "epochs margin", f"--recipe {recipe.name} trains no network"),
         (not pretrained, "weights", f"--recipe {recipe.name} starts from random weights"),
         (recipe.name == "custom", "recipe backbone epochs", "the learners were given"),
-        (all(t.binary for t in layout.targets), "margin", "no target is continuous"),
+        (all(t.kind != "continuous" for t in layout.targets), "margin", "no target is continuous"),
         (layout.myopia_cutoff is None, "cutoff", "no target is se, or is derived from it"),
         (layout.cutoff is None, "cutoff", "high_myopia comes from the sheet's own column"),
         (named and "copula-kernel" not in named, "margin", f"{listed} lacks copula-kernel"),

@@ -12,6 +12,7 @@ from torch import Tensor
 from binocula.calibration.calibration import Errors
 from binocula.calibration.fusion import fusion_inputs
 from binocula.calibration.prior import ErrorPrior, Prior
+from binocula.calibration.shapes import Positive
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
 from binocula.data.fields import field_of
@@ -61,7 +62,12 @@ class Parent:
                 "Give the sheet the same, or leave out --from."
             )
         for target, t in zip(layout.targets, self.targets(layout), strict=True):
-            if t is not None and own.targets[t].binary != target.binary:
+            if t is not None and own.targets[t].grades not in ((), target.grades) and target.grades:
+                raise BinoculaError(
+                    f"--from: that model's {target.name} has other grades than this sheet's. Give "
+                    f"it another name, as in --column new={target.name} --targets new:ordinal."
+                )
+            if t is not None and own.targets[t].kind != target.kind:
                 raise BinoculaError(
                     f"--from: that model predicts {own.targets[t].request}, and here it is "
                     f"{target.request}. Name it alike in --targets, or rename the column."
@@ -138,6 +144,7 @@ class Parent:
             j: int(own.columns[v, place])
             for j, (v, t) in enumerate(layout.outcomes)
             if (place := places[t]) is not None
+            and not isinstance(self.description.calibration.shape(place, own), Positive)
             and own.targets[place].per_view == layout.targets[t].per_view
         }
         if not shared:

@@ -51,7 +51,7 @@ class Training:
         parent: Parent | None = None,
     ) -> Self:
         """Reads the images and makes every check. `learners` replace the recipe's."""
-        device = choose_device(settings.device)
+        device, cohort = choose_device(settings.device), cohort.with_events(settings.event)
         recipe = resolve(settings, cohort.layout, learners, parent)
         check_settings(settings, recipe, cohort.layout)
         if parent:

@@ -50,6 +50,11 @@ class TrainingSet:
         return self.cohort.layout
 
     @property
+    def censored(self) -> Tensor:
+        """(exams, outcomes): -1 or 1 where a label is only a limit. Learners take it as it is."""
+        return torch.from_numpy(self.cohort.censored_outcomes(self.slots))
+
+    @property
     def everyone(self) -> Indices:
         return np.arange(len(self.slots))
 

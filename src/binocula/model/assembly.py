@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from binocula.calibration.calibration import CalibrationInputs, calibrate
+from binocula.calibration.calibration import CalibrationInputs
+from binocula.calibration.fitting import calibrate
 from binocula.calibration.prior import Prior
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.thresholds import choose_thresholds
@@ -25,13 +26,15 @@ def fitted_parts(
     fellow: bool = True,
     prior: Prior | None = None,
     copies: tuple[Appearance, Tensor] | None = None,
+    censored: Tensor | None = None,
 ) -> dict[str, Any]:
     """By field of `Description`. An exam whose outputs are NaN counts only for its appearance."""
     familiarity = Familiarity.fit(appearance, inputs.mask, patients, layout.eyes, copies)
     held_out = inputs.outputs.isfinite().all(dim=(1, 2))
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
     prior = prior[held_out] if prior else None
-    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow, prior)
+    censored = None if censored is None else censored[held_out]
+    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow, prior, censored)
     return {
         "calibration": calibration,
         "thresholds": choose_thresholds(calibration, inputs, means, labels, patients, layout),

@@ -40,7 +40,7 @@ class _Graph(nn.Module):
 
     def __init__(self, description: Description, networks: Networks, level: float) -> None:
         super().__init__()
-        self.description, self.question = description, Question(level)
+        self.description, self.level = description, level
         self.groups = deepcopy(networks)
         self.registered = nn.ModuleList(map(nn.ModuleList, self.groups))
 
@@ -58,7 +58,7 @@ class _Graph(nn.Module):
         marginals = self.description.calibration.marginals(
             CalibrationInputs(slots[0], mask, known, slots[1]), layout
         )
-        found = marginal_summaries(marginals, layout, self.question)
+        found = marginal_summaries(marginals, layout, self.level)
         return tuple(found[name] for name in column_names(layout, either_eye=False))
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -64,6 +65,7 @@ class Model:
         given: str | Sequence[str] = (),
         level: float = 0.9,
         cutoff: float | None = None,
+        event: str | Sequence[str] = (),
         explain: PathLike | None = None,
         overwrite: bool = False,
         accept_unfamiliar: bool = False,
@@ -76,11 +78,12 @@ class Model:
             given: targets whose cells in the sheet are measurements to condition on.
             level: the intervals' coverage.
             cutoff: the SE at or below which myopia is high, in place of the model's.
+            event: thresholds such as `long=al>=26`, each adding `long_prob` and `long_either_eye`.
             explain: a folder for a heat map of each image and target; `overwrite` replaces it.
             accept_unfamiliar: answer, with a warning, images unlike the training images.
             options: those for reading, such as `images` and `pattern`, as in `read_cohort`.
         """
-        description, question = self.description, Question(level, cutoff)
+        description, question = self.description, Question(level, cutoff, event)
         question.check(description.layout)
         names = [self.target_name(name) for name in split_names(given)]
         cohort = self._read(inputs, names, options)
@@ -135,6 +138,17 @@ class Model:
             raise BinoculaError(
                 "The model learnt high_myopia from a column of that name; the cohort needs one too."
             )
+        for target in layout.targets:
+            grades = cohort.label(target.name)
+            for row in np.flatnonzero(np.isnan(target.ranks(grades)) & ~np.isnan(grades)).tolist():
+                if not cohort.skip_invalid:
+                    raise BinoculaError(
+                        f"{cohort.where(row, field_of(target.name))}: the model knows no grade "
+                        f"{grades[row]:g}. Correct it, or pass --skip-invalid to leave it out."
+                    )
+                cohort = replace(
+                    cohort, values=cohort.values.replace({target.name: grades[row]}, np.nan)
+                )
         values = (
             cohort.values.drop(columns=HIGH_MYOPIA, errors="ignore")
             if SE in layout.names

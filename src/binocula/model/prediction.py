@@ -100,15 +100,23 @@ def prediction_table(
     description: Description, seen: CohortOutputs, question: Question, given: list[str]
 ) -> pd.DataFrame:
     """One row for each of the cohort's, in order."""
-    cohort, layout, mask = seen.cohort, description.layout, seen.inputs.mask.numpy()
+    cohort, layout, mask = (
+        seen.cohort,
+        question.asked_of(description.layout),
+        seen.inputs.mask.numpy(),
+    )
     trusted = np.where(np.append(cohort.rows["fault"] == "", False)[seen.slots], seen.slots, -1)
-    measured = torch.from_numpy(cohort.outcomes(trusted, given)) if given else None
-    measured, doubts = weigh_measurements(description.calibration, seen.inputs, layout, measured)
+    labels, sides = cohort.outcomes(trusted, given), cohort.censored_outcomes(trusted)
+    exact = torch.from_numpy(np.where(sides, np.nan, labels)) if given else None
+    measured, doubts = weigh_measurements(description.calibration, seen.inputs, layout, exact)
+    censored = torch.from_numpy(sides * np.isfinite(labels))
+    if measured is not None:
+        measured = measured.where(censored == 0, torch.from_numpy(labels))
     warnings = defaultdict(list, seen.warnings)
     for slot, notes in doubts.items():
         row = int(seen.slots[slot])
         warnings[row] = [*notes, *warnings[row]]
-    columns = summarise(description.calibration, seen.inputs, layout, question, measured)
+    columns = summarise(description.calibration, seen.inputs, layout, question, measured, censored)
     values = pd.DataFrame(
         {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
     )
@@ -120,7 +128,7 @@ def prediction_table(
         for row, record in enumerate(values.to_dict("records"))
     ]
     values = values.assign(status=status)
-    return identified(cohort, np.arange(len(values)), values, question.cutoff_for(layout))
+    return identified(cohort, np.arange(len(values)), values, layout.myopia_cutoff)
 
 
 def identified(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from binocula.data import numbers
+from binocula.data.cohort import censoring_of
 from binocula.data.fields import IDENTIFYING, field_of
 from binocula.data.numbers import Parser, number_parser, parse_cells
 from binocula.data.plausibility import implausible
@@ -47,7 +48,7 @@ class LabelReader:
         ]
 
     def read(self, requests: Sequence[str]) -> list[Target]:
-        """Parses each `name`, `name:binary` or `name:continuous` into `values`."""
+        """Parses each `name`, or `name:binary`, `:continuous` or `:ordinal`, into `values`."""
         kinds = dict(map(_split_request, requests))
         if SE in kinds:
             kinds.pop(HIGH_MYOPIA, None)  # read off SE's distribution instead
@@ -77,13 +78,26 @@ class LabelReader:
         cells = self.table.require(name)
         binary = kind == "binary" or name == HIGH_MYOPIA or (not kind and _looks_binary(cells))
         parser = numbers.parse_flag if binary else number_parser(cells)
-        self.values[name] = self._plausible(field_of(name), self._parse(field_of(name), parser))
-        return Target(name=name, binary=binary)
+        limited = None if binary or kind == "ordinal" else name
+        values = self._plausible(
+            field_of(name), self._parse(field_of(name), parser, limits_of=limited)
+        )
+        self.values[name], grades = values, sorted(values.dropna().unique()) * (kind == "ordinal")
+        if len(grades) > numbers.MAX_CATEGORIES:
+            raise BinoculaError(
+                f"{name} has {len(grades)} different values, and an ordinal target at most "
+                f"{numbers.MAX_CATEGORIES}. Use {name}:continuous."
+            )
+        return Target(name=name, binary=binary, grades=tuple(grades))
 
     def _quantity(self, name: str) -> pd.Series:
         if name == AL or "sphere" not in self.table:
             self.table.require(name)
-        values = self._parse(AL, _QUANTITY_PARSERS[AL]) if name == AL else self._refraction()
+        values = (
+            self._parse(AL, _QUANTITY_PARSERS[AL], limits_of=AL)
+            if name == AL
+            else self._refraction()
+        )
         return self._plausible(name, values) if name in self.options.ranges_by_field else values
 
     def _refraction(self) -> pd.Series:
@@ -94,7 +108,7 @@ class LabelReader:
                 refraction.check_cylinder(part)
                 values[rows], used = self._from_sphere(rows), ["sphere", "cylinder"]
             elif SE in part.fields:
-                values[rows], used = self._parse(SE, _QUANTITY_PARSERS[SE], rows), [SE]
+                values[rows], used = self._parse(SE, _QUANTITY_PARSERS[SE], rows, SE), [SE]
                 if {"sphere", "cylinder"} <= part.fields.keys() and self._same_refraction(values):
                     blank = rows & (self.table.cells[SE] == "")
                     values[blank], used = self._from_sphere(blank), [SE, "sphere", "cylinder"]
@@ -110,15 +124,27 @@ class LabelReader:
         return refraction.agree(values, sphere + cylinder / 2)
 
     def _from_sphere(self, rows: pd.Series) -> pd.Series:
-        sphere = self._parse("sphere", _QUANTITY_PARSERS[SE], rows)
+        sphere = self._parse("sphere", _QUANTITY_PARSERS[SE], rows, SE)
         values = sphere + self._parse("cylinder", numbers.parse_cylinder, rows) / 2
         quantity = QUANTITIES[SE]
         for index in values.index[(values < quantity.low) | (values > quantity.high)]:
             self._invalid(index, "sphere", f"with its cylinder gives an SE of {values[index]:g} D")
         return values.where(values.between(quantity.low, quantity.high))
 
-    def _parse(self, field: str, parser: Parser, rows: pd.Series | None = None) -> pd.Series:
+    def _parse(
+        self,
+        field: str,
+        parser: Parser,
+        rows: pd.Series | None = None,
+        limits_of: str | None = None,
+    ) -> pd.Series:
+        """Cells such as `<-20` are censored labels of the target `limits_of`."""
         cells = self.table.column(field) if rows is None else self.table.column(field)[rows]
+        limits = {cell: numbers.split_limit(cell) for cell in cells.unique()}
+        if limits_of and any(side for side, _ in limits.values()):
+            sides = cells.map({cell: side or np.nan for cell, (side, _) in limits.items()})
+            self.values.loc[cells.index, censoring_of(limits_of)] = sides
+            cells = cells.map({cell: rest for cell, (_, rest) in limits.items()})
         values, causes = parse_cells(cells, parser)
         for index, cause in causes.items():
             self._invalid(index, field, cause)
@@ -162,16 +188,17 @@ class LabelReader:
 def _split_request(request: str) -> tuple[str, str]:
     name, _, kind = (piece.strip() for piece in request.partition(":"))
     field = field_of(name)
-    if kind not in ("", "binary", "continuous"):
-        raise BinoculaError(f"Target {request!r}: write NAME, NAME:binary or NAME:continuous.")
+    if kind not in ("", "binary", "continuous", "ordinal"):
+        raise BinoculaError(
+            f"Target {request!r}: write NAME, NAME:binary, NAME:continuous or NAME:ordinal."
+        )
     if field in (*IDENTIFYING, *_RESERVED):
         raise BinoculaError(
             f"{name!r} is reserved and cannot be a target. Give it another name, as in --column "
             f"label={name} --targets label."
         )
-    if kind == (
-        "continuous" if field == HIGH_MYOPIA else "binary" if field in QUANTITIES else None
-    ):
+    known = dict.fromkeys(QUANTITIES, "continuous") | {HIGH_MYOPIA: "binary"}
+    if kind not in ("", known.get(field, kind)):
         raise BinoculaError(f"{name} cannot be {kind}.")
     return (field if field in (SE, AL, HIGH_MYOPIA) else name), kind
 

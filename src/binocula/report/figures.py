@@ -15,7 +15,7 @@ from binocula.outcomes import Target
 from binocula.report.plotting import COLOURS, Plot, panels
 
 _GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.8, "linestyle": "--"}
-_BOXED = {"rmse": "RMSE", "mae": "MAE", "auc": "AUC", "accuracy": "Accuracy"}
+_BOXED = {"rmse": "RMSE", "mae": "MAE", "auc": "AUC", "accuracy": "Accuracy", "kappa": "Kappa"}
 
 
 class Figures:
@@ -42,7 +42,7 @@ class Figures:
                 [part for _, part in boxes], self._box, (3.4, 1.1 + 0.3 * len(self.compared))
             )
             yield Plot("folds", "Results by fold", caption, svg)
-        if numbers := [target for target in targets if not target.binary]:
+        if numbers := [target for target in targets if target.kind == "continuous"]:
             caption = f"Method {main}. A perfect prediction lies on the dashed line."
             yield Plot(
                 "predicted", "Predicted against measured", caption, panels(numbers, self._scatter)

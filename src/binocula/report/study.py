@@ -60,6 +60,7 @@ def make_study(study: StudyResults, novelty: str = _HELD_OUT) -> Study:
     plots = list(Figures(study, folds))
     shown = [
         *tables.accuracy(study, metrics),
+        *tables.confusion(study),
         *tables.differences(study, comparisons),
         *tables.by_eye(study, metrics),
         *tables.by_subgroup(study, metrics),

@@ -8,12 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from binocula.evaluation.grades import AUC_FROM
 from binocula.evaluation.results import StudyResults
 from binocula.evaluation.statistics import EVERYONE, JOINT
 from binocula.evaluation.subgroups import MIN_PATIENTS
 from binocula.outcomes import Target
 
 NAMES = {
+    "kappa": "Quadratic kappa",
+    "exact": "Exactly the right grade",
+    "log_score": "Log-score (higher is better)",
     "mae": "Mean absolute error",
     "rmse": "Root mean squared error",
     "r2": "R² (share of variation explained)",
@@ -37,6 +41,7 @@ NAMES = {
     "log_likelihood": "Log-likelihood of an exam (higher is better)",
 }
 _SHARES = (
+    "exact",
     "within_0.5",
     "within_1",
     "coverage",
@@ -115,15 +120,30 @@ def accuracy(study: StudyResults, metrics: pd.DataFrame) -> Iterator[TextTable]:
     overall = metrics[metrics["group"] == EVERYONE]
     units = {target.name: target.unit for target in study.cohort.layout.reported}
     for name, part in overall.groupby("target", sort=False):
+        graded = [metric for metric in part["metric"] if metric.startswith(AUC_FROM)]
+        cuts = {metric: f"AUC, grade {metric.removeprefix(AUC_FROM)} or above" for metric in graded}
         rows = [
             [f"{text} {units[name]}" if metric.startswith("within") else text, *_cells(found)]
-            for metric, text in NAMES.items()
+            for metric, text in (NAMES | cuts).items()
             if len(found := part[part["metric"] == metric])
         ]
         title = "All outcomes together" if name == JOINT else study.cohort.layout.label(name)
         title += f" ({units[name]})" if units.get(name) else ""
         note = f"{part['cases'].iloc[0]:,} cases of {part['patients'].iloc[0]:,} patients."
         yield TextTable(title, ["", *study.methods], rows, note)
+
+
+def confusion(study: StudyResults) -> Iterator[TextTable]:
+    """Of the first repeat, so that each case appears once."""
+    cases = study.cases[(study.cases["method"] == study.main) & (study.cases["repeat"] == 1)]
+    for target in (target for target in study.cohort.layout.targets if target.grades):
+        truth, median, names = cases[f"{target.name}_truth"], cases[target.name], target.grades
+        rows = [
+            [f"Measured {a:g}", *(f"{((truth == a) & (median == b)).sum():,}" for b in names)]
+            for a in names
+        ]
+        header = ["", *(f"Predicted {grade:g}" for grade in names)]
+        yield TextTable(f"{target.name}: measured and predicted grades", header, rows)
 
 
 def by_eye(study: StudyResults, metrics: pd.DataFrame) -> Iterator[TextTable]:
@@ -183,7 +203,7 @@ def differences(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[Text
 
 
 def headline(target: Target) -> str:
-    return "auc" if target.binary else "mae"
+    return {"binary": "auc", "ordinal": "kappa", "continuous": "mae"}[target.kind]
 
 
 def _cells(found: pd.DataFrame) -> list[str]:

@@ -28,7 +28,13 @@ def findings(
             continue
         found = table.loc[study.main, target.name]
         value = found["value"]
-        if target.binary and pd.isna(value["auc"]):
+        if target.grades:
+            yield (
+                f"{label}: the grade was exactly right for {value['exact']:.0%}, and quadratic "
+                f"kappa was {value['kappa']:.2f} (95% CI {found['low']['kappa']:.2f} to "
+                f"{found['high']['kappa']:.2f}), where 0 is chance and 1 is perfect."
+            )
+        elif target.binary and pd.isna(value["auc"]):
             yield f"{label}: the test patients are all of one class, so accuracy cannot be judged."
         elif target.binary:
             at = "thresholds with a mean" if study.folds > 1 else "a threshold"
@@ -55,9 +61,15 @@ def findings(
                     "predicting the mean"
                 )
             text += f". The 90% intervals held {value['coverage']:.0%} of the measured values."
-            yield text + (
-                "" if found["low"]["r2"] > 0 else " That is not detectably better than the mean."
-            )
+            if not found["low"]["r2"] > 0:
+                text += " That is not detectably better than the mean."
+            if (
+                limits := study.cohort.censored(target.name)[study.cases["_row"].unique()]
+                .astype(bool)
+                .sum()
+            ):
+                text += f" Labels that are only a limit are left out of these figures: {limits}."
+            yield text
     for other in study.methods:
         if other not in (study.main, "mean") and len(comparisons):
             yield _verdict(study.main, other, comparisons, layout)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 
-from binocula.data.cohort import Cohort
+from binocula.data.cohort import Cohort, censoring_of
 from binocula.data.fields import IDENTIFYING, POSSIBLE_NAMES, REFRACTION, field_of, key_of
 from binocula.data.images.cache import ImageStack, cache_folder, load_images
 from binocula.data.problems import Problem
@@ -110,6 +110,9 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
         summary = f"{values.min():g} to {values.max():g} {target.unit}".strip()
         summary = f"binary, {values.sum():.0f} positive" if target.binary else summary
         summary = summary if len(values) else "none usable"
+        summary += f", in {len(target.grades)} grades" * bool(target.grades)
+        if limits := np.count_nonzero(cohort.censored(target.name)):
+            summary += f", {limits} censored"
         level = "" if target.per_view else ", one value a patient"
         yield (
             f"{target.name}: {len(values)} labels, {len(rows) - len(values)} "
@@ -131,7 +134,8 @@ def _plain_sheet(cohort: Cohort) -> pd.DataFrame:
     }
     if rows["visit"].any():
         columns["visit"] = rows["visit"]
-    columns |= dict(cohort.values.items())
+    for name in (name for name in cohort.values if name not in map(censoring_of, cohort.values)):
+        columns[name] = _as_written(cohort, name)
     taken = {*IDENTIFYING, *REFRACTION, *map(field_of, cohort.values)}
     for field in cohort.others:
         header = cohort.headers[field]
@@ -140,6 +144,14 @@ def _plain_sheet(cohort: Cohort) -> pd.DataFrame:
         rival = field_of(name) in taken or POSSIBLE_NAMES.get(key_of(name)) in IDENTIFYING
         columns[f"other {name}" if rival else name] = cohort.cells[field]
     return pd.DataFrame(columns)
+
+
+def _as_written(cohort: Cohort, name: str) -> pd.Series:
+    values, sides = cohort.values[name], pd.Series(cohort.censored(name))
+    if not sides.any():
+        return values
+    text = sides.map({-1: "<", 0: "", 1: ">"}) + values.map("{:.8g}".format)
+    return text.where(values.notna(), "")
 
 
 def _page(cohort: Cohort, images: ImageStack, checkup: Checkup) -> str:

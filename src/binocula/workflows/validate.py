@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from binocula.data.cohort import Cohort
+from binocula.data.events import with_events
 from binocula.data.problems import Problem, raise_stops
 from binocula.errors import BinoculaError
 from binocula.evaluation.definitions import with_definition_of
@@ -43,6 +44,7 @@ def validate(
     *,
     out: PathLike | None = None,
     recalibrate: PathLike | None = None,
+    event: str | Sequence[str] = (),
     by: str | Sequence[str] = (),
     gallery: bool = False,
     accept_unfamiliar: bool = False,
@@ -55,6 +57,7 @@ def validate(
         cohort: a cohort, or sheets and DataFrames to read the model's targets from.
         out: a folder for the report.
         recalibrate: a folder for a new model: the same networks, calibrated on this cohort.
+        event: thresholds such as `long=al>=26`, reported as high myopia is.
         by: columns for subgroups in the report.
         gallery: put the images with the worst errors in the report.
         accept_unfamiliar: include images unlike the training images, such as another camera's.
@@ -65,6 +68,7 @@ def validate(
     else:
         own = [target.request for target in model.description.layout.targets]
         cohort = read_cohort(cohort, options.pop("targets", None) or own, **options)
+    model = _with_events(model, event)
     with (
         reading(*model.files, *cohort.files),
         claim(out, VALIDATION, overwrite) as report,
@@ -79,6 +83,14 @@ def validate(
         if successor and new:
             new.write(successor)
     return study
+
+
+def _with_events(model: Model, events: str | Sequence[str]) -> Model:
+    """No patient chose a threshold for a new event, so it is called at a risk of a half."""
+    layout = with_events(model.description.layout, events)
+    thresholds = {event.name: 0.5 for event in layout.events} | model.description.thresholds
+    changes = {"layout": layout, "thresholds": thresholds}
+    return replace(model, description=model.description.model_copy(update=changes))
 
 
 def _validate(
@@ -176,6 +188,7 @@ def _novelty(pictures: KnownPictures, left_out: int) -> str:
 def _recalibrated(model: Model, seen: CohortOutputs, exams: NDArray[np.int64]) -> Model:
     layout, inputs, slots = model.description.layout, seen.inputs[exams], seen.slots[exams]
     labels = torch.from_numpy(seen.cohort.outcomes(np.where(inputs.mask.numpy(), slots, -1)))
+    censored = torch.from_numpy(seen.cohort.censored_outcomes(slots)) * labels.isfinite()
     patients, names = pd.factorize(seen.cohort.rows["patient"].to_numpy()[slots.max(axis=1)])
     unmeasured = {
         "recalibration_patients": len(names),
@@ -185,7 +198,7 @@ def _recalibrated(model: Model, seen: CohortOutputs, exams: NDArray[np.int64]) -
     }
     changes = {
         "bit_depth": seen.cohort.bit_depth or model.description.bit_depth,
-        **fitted_parts(inputs, seen.appearance[exams], labels, patients, layout),
+        **fitted_parts(inputs, seen.appearance[exams], labels, patients, layout, censored=censored),
         "pictures": model.description.pictures.including(
             [seen.digests[row] for row in slots[inputs.mask.numpy()]]
         ),

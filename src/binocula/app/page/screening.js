@@ -51,6 +51,10 @@ function resultRow(target, found, answer) {
     cut = name === "se" ? answer.cutoff : undefined;
     const interval = `${percent(answer.level)} interval ${amount(low, "")} to ${amount(high, unit)}`;
     texts = [target.label, amount(point, unit), from, low === high ? "as measured" : interval, to];
+    if (target.grades.length) {
+      const chances = target.grades.map((grade) => `${grade}: ${percent(found[`${name}_${grade}_prob`])}`);
+      [texts[1], texts[3]] = [`grade ${point}`, chances.join(" · ")];
+    }
   }
   ["label", "value", "from", "detail", "to"].forEach((part, i) => ($(`.${part}`, row).textContent = texts[i]));
   const place = (value) => (100 * (value - from)) / (to - from);
@@ -140,7 +144,7 @@ function addPanel(view) {
     else say("Drop one image on each side.", true);
   };
   $(".remove", root).onclick = () => choose(panel);
-  const mapped = model.targets.filter((t) => t.name !== "high_myopia" || !model.measurable.length);
+  const mapped = model.targets.filter((t) => model.outcomes.includes(t.name));
   $("select", root).append(...mapped.map((t) => new Option(t.label, t.name)), new Option("None", ""));
   $("select", root).onchange = () => showPicture(panel);
   $(".measured", root).hidden = !model.measurable.length;

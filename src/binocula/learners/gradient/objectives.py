@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from binocula.calibration.calibration import fit_copula
+from binocula.calibration.fitting import fit_copula
 from binocula.copula import Copula
 from binocula.copula.normal import probit
 from binocula.outcomes import Layout

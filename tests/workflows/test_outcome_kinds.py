@@ -1,0 +1,105 @@
+"""Grades, censored labels and events, from the sheet to the report and the predictions."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+import binocula
+from binocula import BinoculaError
+from binocula.app.server import create_app
+from binocula.data.images import prepare
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+CHANCES = ["macula_0_prob", "macula_1_prob", "macula_2_prob", "macula_4_prob"]
+
+
+def test_a_grade_is_one_of_the_sheets_and_its_chances_sum_to_one(graded_model, graded_sheet):
+    found = graded_model.predict(graded_sheet, event="severe=macula>=2")
+    assert set(found[["macula", "macula_low", "macula_high"]].to_numpy().ravel()) <= {0, 1, 2, 4}
+    np.testing.assert_allclose(found[CHANCES].sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(found["severe_prob"], found[CHANCES[2:]].sum(axis=1), atol=1e-6)
+    assert found["macula"].corr(pd.read_csv(graded_sheet)["macula"]) > 0.4
+
+
+def test_an_event_is_read_off_the_same_distribution_as_the_interval(graded_model, graded_sheet):
+    first = pd.read_csv(graded_sheet)[:2]
+    high = graded_model.predict(first)["al_high"][0]
+    found = graded_model.predict(first, event=[f"top=AL>{high:.6f}", "myopic=se<=-6"])
+    assert found["top_prob"][0] == pytest.approx(0.05, abs=1e-4)
+    assert found["myopic_either_eye"].equals(found["high_myopia_either_eye"])
+    assert found["long_prob"].max() <= found["long_either_eye"][0] <= found["long_prob"].sum()
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [
+        ("al>=26", "needs a name"),
+        ("long=al>=27", "is taken"),
+        ("x=iop>21", "targets are: se, al, macula"),
+        ("x=al=26", "compare with"),
+        ("x=al>long", "a number"),
+    ],
+)
+def test_a_bad_event_is_explained(graded_model, graded_sheet, event, message):
+    with pytest.raises(BinoculaError, match=message):
+        graded_model.predict(graded_sheet, event=event)
+
+
+def test_a_given_grade_or_limit_is_conditioned_on(graded_model, graded_sheet):
+    first = pd.read_csv(graded_sheet)[:2].assign(se=["<-7", ""], macula=[2, None])
+    plain, given = graded_model.predict(first), graded_model.predict(first, given="se,macula")
+    assert given.loc[0, ["macula", "macula_2_prob", "high_myopia_prob"]].tolist() == pytest.approx(
+        [2, 1, 1]
+    )
+    assert given["se_low"][0] < given["se"][0] < given["se_high"][0] <= -7
+    assert given["se"][0] < plain["se"][0]
+
+
+def test_the_report_of_grades_agrees_with_scikit_learn(graded_sheet, quick):
+    cohort = binocula.read_cohort(graded_sheet, "se,macula:ordinal")
+    study = binocula.cross_validate(cohort, "copula", folds=2, event="deep=se<-13", **quick)
+    cases = study.predictions.query("not status.str.startswith('refused')")
+    truth = cases.merge(pd.read_csv(graded_sheet), on=["patient", "eye"])["macula_y"]
+    found = study.metrics.query("group == 'all'").set_index(["target", "metric"])["value"]
+    kappa = cohen_kappa_score(truth, cases["macula"], weights="quadratic")
+    assert found["macula", "kappa"] == pytest.approx(kappa)
+    auc = roc_auc_score(truth >= 2, cases[CHANCES[2:]].sum(axis=1))
+    assert found["macula", "auc_from_2"] == pytest.approx(auc)
+    assert "Predicted 4" in study.files["report.html"]
+    assert f"left out of these figures: {(cohort.censored('se') != 0).sum()}." in study.findings[0]
+
+
+def test_a_limit_settles_only_the_events_that_it_implies(graded_sheet):
+    cohort = binocula.read_cohort(graded_sheet, "se").with_events(["deep=se<-13", "mild=se>-3"])
+    limits = cohort.censored("se") == -1
+    assert limits.sum() > 3
+    assert set(cohort.label("se")[limits]) == {-11}
+    assert cohort.label("high_myopia")[limits].all()
+    assert not cohort.label("mild")[limits].any()
+    assert np.isnan(cohort.label("deep")[limits]).all()
+
+
+def test_a_grade_that_the_model_never_saw_is_named(graded_model, graded_sheet):
+    table = pd.read_csv(graded_sheet).replace({"macula": {4: 3}})
+    with pytest.raises(BinoculaError, match="knows no grade 3"):
+        binocula.validate(graded_model, table)
+
+
+def test_onnx_and_the_page_have_grades_and_events(graded_model, graded_sheet, tmp_path):
+    import onnxruntime
+
+    model = binocula.load(graded_model.save(tmp_path / "model"))
+    model.export(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    table, names = pd.read_csv(graded_sheet)[:8], [output.name for output in session.get_outputs()]
+    images = np.stack([prepare(path, 96, close_views=True) for path in table["image"]])
+    inputs = {"images": images.reshape(4, 2, 96, -1, 3), "mask": np.ones((4, 2), bool)}
+    found = np.stack(session.run(None, inputs), -1).reshape(8, -1)
+    assert {"macula_high", *CHANCES, "long_prob"} <= set(names)
+    np.testing.assert_allclose(found, graded_model.predict(table)[names], atol=1e-3)
+    about = TestClient(create_app(model), "http://127.0.0.1").get("/api/model").json()
+    assert about["targets"][-1]["label"] == "long (al ≥ 26)"
