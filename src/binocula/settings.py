@@ -22,7 +22,7 @@ class Settings:
     ----------
     recipe:
         quick takes seconds and default minutes; best is a larger ensemble. cecnn and oucopula are
-        the papers'.
+        the papers', and cevit trains adapters in a frozen transformer.
     backbone:
         lenet-small, resnet-small, densenet-small, simulation, or any timm model.
     size:
@@ -36,7 +36,7 @@ class Settings:
     covariates:
         Other columns to predict from, such as age,sex. Gaps are allowed.
     cutoff:
-        The SE at or below which myopia is high: -6, or -8 in the papers' recipes.
+        The SE at or below which myopia is high: -6, or -8 in cecnn and oucopula.
     event:
         A threshold on a target to report as a risk, such as long=al>=26. May be repeated.
     weights:
@@ -46,7 +46,7 @@ class Settings:
         Such as cpu, cuda:1 or mps. The GPU if there is one.
     """
 
-    recipe: Literal["quick", "default", "best", "cecnn", "oucopula"] = "default"
+    recipe: Literal["quick", "default", "best", "cecnn", "oucopula", "cevit"] = "default"
     backbone: str | None = None
     size: int | None = None
     seed: int = 0

@@ -44,11 +44,10 @@ class FineTuning(Learner):
             train, unseen = learn[folds != fold], learn[folds == fold]
             start = probe.fitted(task, train)
             warm = pooled(start.outputs[train], data.mask[train], data.layout)
-            scales = data.moments(train)[1][[target for _, target in data.layout.outcomes]]
-            labels = data.labels[train].float()
+            run = Run(task, train, None, self.batch, task.seed + fold, modern=True)
+            labels, scales = data.labels[train].float(), run.scales
             objective = make_objective(str(task.method.loss), data.layout, warm, labels, scales)
             network = start.networks[0].thawed()
-            run = Run(task, train, None, self.batch, task.seed + fold, modern=True)
             name = f"fine-tuning {fold + 1} of {self.folds}"
             curves.append(run_stage(network, objective, self.stage, run, name))
             outputs[unseen] = task.images.map(network, unseen)

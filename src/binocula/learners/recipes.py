@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from binocula.data.images.close_views import Crop
+from binocula.learners.adapted_transformer import AdaptedTransformer
 from binocula.learners.fine_tuning import FineTuning
 from binocula.learners.gradient.schedule import Stage
 from binocula.learners.inherited import Inherited
@@ -24,6 +25,7 @@ _RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
     ("mobilenet", "resnet", "efficientnet", "densenet"), 1e-3
 )
 _COPIES = 300
+_RANK = 8
 _HALVED_ABOVE = 160  # larger images are fine-tuned at half their size
 
 
@@ -78,6 +80,8 @@ def resolve(
         recipe = Recipe("custom", settings.size or _SIZE, tuple(learners), copies=_COPIES)
     elif settings.recipe in ("cecnn", "oucopula"):
         recipe = _published(settings, layout)
+    elif settings.recipe == "cevit":
+        recipe = _cevit(settings, layout)
     else:
         recipe = _pretrained(settings, layout)
     return recipe if settings.cutoff is None else replace(recipe, cutoff=settings.cutoff)
@@ -143,8 +147,31 @@ def _published(settings: Settings, layout: Layout) -> Recipe:
         warm_up, main, batch = Stage(150, 1e-4, 150), Stage(30, 1e-4, 25, 0.1), 64
     else:
         warm_up, main, batch = Stage(100, 1e-2, 25), Stage(100, 1e-2, 25), 64
-    if settings.epochs:
-        factor = settings.epochs / warm_up.epochs
-        warm_up, main = warm_up.scaled(factor), main.scaled(factor)
+    warm_up, main = _scaled(warm_up, main, settings.epochs)
     stages = PapersStages(architecture=architecture, warm_up=warm_up, main=main, batch=batch)
     return Recipe(name, size, (stages,), bool(settings.covariates), PAPERS_CUTOFF)
+
+
+def _cevit(settings: Settings, layout: Layout) -> Recipe:
+    size = settings.size or native_size(settings.backbone, settings.weights) or _SIZE
+    architecture = Architecture(
+        backbone=settings.backbone or "dinov2-small",
+        size=size,
+        regions=True,
+        mirror=True,
+        adapters=len(layout.views) > 1,
+        rank=_RANK,
+    )
+    warm_up, main = _scaled(Stage(10, 1e-3), Stage(10, 5e-4), settings.epochs)
+    learner = AdaptedTransformer(
+        architecture=architecture, warm_up=warm_up, main=main, indifference=INDIFFERENCE
+    )
+    return Recipe("cevit", size, (learner,), copies=_COPIES)
+
+
+def _scaled(warm_up: Stage, main: Stage, epochs: int | None) -> tuple[Stage, Stage]:
+    """Both stages, in proportion to a warm-up of `epochs`."""
+    if not epochs:
+        return warm_up, main
+    factor = epochs / warm_up.epochs
+    return warm_up.scaled(factor), main.scaled(factor)

@@ -9,11 +9,16 @@ from torch.nn import functional
 from binocula.errors import BinoculaError
 
 
-class AdaptedConv(nn.Module):
+class ByView(nn.Module):
+    """Its batch holds the views one after another, and `counts` says how many images each has."""
+
+    counts: Sequence[int] = ()
+
+
+class AdaptedConv(ByView):
     """A shared convolution plus each view's own, summed before the shared BatchNorm.
 
-    The batch holds the views one after another, and `counts` says how many images each has. A
-    1×1 kernel is the centre of a 3×3 one, so the two are added and applied as one.
+    A 1×1 kernel is the centre of a 3×3 one, so the two are added and applied as one.
     """
 
     def __init__(self, shared: nn.Conv2d, views: int) -> None:
@@ -21,7 +26,6 @@ class AdaptedConv(nn.Module):
         self.shared = shared
         self.weight = nn.Parameter(torch.zeros(views, *shared.weight.shape[:2]))
         self.bias = nn.Parameter(torch.zeros(views, shared.out_channels))
-        self.counts: Sequence[int] = ()
 
     def forward(self, images: Tensor) -> Tensor:
         conv = self.shared
@@ -53,5 +57,5 @@ def add_adapters(backbone: nn.Module, views: int) -> None:
 
 def route(backbone: nn.Module, counts: Sequence[int]) -> None:
     for module in backbone.modules():
-        if isinstance(module, AdaptedConv):
+        if isinstance(module, ByView):
             module.counts = counts

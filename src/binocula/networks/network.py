@@ -1,6 +1,6 @@
 """A backbone and a linear head: from images to each target's mean or logit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy, deepcopy
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +14,7 @@ from binocula.errors import BinoculaError
 from binocula.networks.adapters import add_adapters, route
 from binocula.networks.backbones import Backbone, build_backbone
 from binocula.networks.crops import cut
+from binocula.networks.low_rank import freeze_and_adapt
 from binocula.networks.own import Own
 from binocula.outcomes import Layout, Record
 from binocula.settings import OWN
@@ -30,6 +31,8 @@ class Architecture(Record):
     `mirror` shows left eyes to it as right ones, `regions` is its way of pooling, and
     `flip_average` averages its predictions for an eye and for that eye upside down. One backbone
     looks at each of the `crops`: the whole frame at `size`, and close views as they are prepared.
+    `adapters` gives each view weights of its own. With a `rank`, the backbone is a frozen
+    transformer, and all that learns in it has that rank.
     """
 
     backbone: str
@@ -39,6 +42,7 @@ class Architecture(Record):
     mirror: bool = False
     flip_average: bool = False
     adapters: bool = False
+    rank: int = 0
     crops: tuple[Crop, ...] = ("whole",)
 
     @property
@@ -100,8 +104,7 @@ class Network(nn.Module):
         self.architecture = a = architecture
         self.mirrored, self.flips = a.mirror and layout.eyes, a.flip_average and layout.eyes
         self.backbone = _backbone(a, pretrained, start)
-        if a.adapters:
-            add_adapters(self.backbone, len(layout.views))
+        self._adapt(layout)
         statistics = torch.tensor([self.backbone.mean, self.backbone.std])[:, : len(a.channels)]
         self.statistics: Tensor
         self.register_buffer("statistics", statistics[..., None, None])
@@ -110,6 +113,13 @@ class Network(nn.Module):
         self.widths = [width for widths in self.crop_widths for width in widths]
         self.head = Head(sum(self.widths), len(layout.targets), a.regions)
         self._arrange_weights()
+
+    def _adapt(self, layout: Layout) -> None:
+        a, views = self.architecture, len(layout.views)
+        if a.rank:
+            freeze_and_adapt(self.backbone, a.backbone, a.rank, views if a.adapters else 0)
+        elif a.adapters:
+            add_adapters(self.backbone, views)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Every move to a device passes through here."""
@@ -191,6 +201,26 @@ class Network(nn.Module):
         network._modules = {**self._modules, "head": head.to(self.statistics.device)}
         return network
 
+    def with_low_rank(self, architecture: Architecture, layout: Layout) -> Self:
+        """This network under the new adapters of `architecture`, with its weights not copied."""
+        network = self._copy_sharing(self.backbone.parameters())
+        network.architecture = architecture
+        network._adapt(layout)
+        return network.to(self.statistics.device)
+
+    def branched(self) -> Self:
+        """A copy to train on, which shares the weights that are frozen."""
+        return self._copy_sharing(p for p in self.backbone.parameters() if not p.requires_grad)
+
+    def _copy_sharing(self, frozen: Iterable[nn.Parameter]) -> Self:
+        return deepcopy(self, {id(p): nn.Parameter(p.data, requires_grad=False) for p in frozen})
+
+    def learnt_state(self) -> dict[str, Tensor]:
+        """The part of `state_dict` that training can change."""
+        parameters = self.named_parameters(remove_duplicate=False)
+        frozen = {name for name, parameter in parameters if not parameter.requires_grad}
+        return {name: value for name, value in self.state_dict().items() if name not in frozen}
+
     def thawed(self) -> Self:
         """A copy to fine-tune."""
         network = deepcopy(self)
@@ -204,6 +234,8 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.BatchNorm2d) and module.affine:
                 module.training = mode and module.weight.requires_grad
+        if self.architecture.rank:
+            self.backbone.eval()
         return self
 
 

@@ -69,6 +69,12 @@ class Run:
         return order[patients.groupby(patients).cumcount() < _VISITS * self._units]
 
     @property
+    def scales(self) -> Tensor:
+        """Each outcome's SD among the training exams."""
+        data = self.task.data
+        return data.moments(self.train)[1][[target for _, target in data.layout.outcomes]]
+
+    @property
     def _units(self) -> int:
         """To an exam."""
         return len(self.task.data.layout.views) if self.task.method.separate else 1
@@ -89,16 +95,18 @@ def run_stage(
 ) -> Curve:
     """Trains `network` in place, from the last epoch that the checkpoint holds.
 
-    `choice` is shown every epoch's outputs for the validation exams.
+    `choice` is shown every epoch's outputs for the validation exams. Frozen weights are neither
+    saved nor copied.
     """
     task, device = run.task, run.task.images.device
     objective.to(device)
     optimiser = _optimiser(network, objective, stage, run.modern)
-    parts: list[Any] = [network, objective, optimiser, *([choice] if choice else [])]
+    parts: list[Any] = [objective, optimiser, *([choice] if choice else [])]
     curve, best = Curve(name, [], []), None
     if saved := task.checkpoint.load(name):
         say(f"Resuming the {name}: {len(saved['train'])} of {stage.epochs} epochs are finished.")
         curve, best = Curve(name, saved["train"], saved["valid"]), saved["best"]
+        network.load_state_dict(saved["network"], strict=False)
         for part, state in zip(parts, saved["states"], strict=True):
             part.load_state_dict(state)
     replica, epochs = replicas.replicated(network), range(len(curve.train), stage.epochs)
@@ -119,11 +127,11 @@ def run_stage(
             loss = _validate(network, objective, task, run.valid, choice)
             curve.valid.append(_finite(loss, name, epoch))
             if curve.valid[-1] <= min(curve.valid):
-                best = deepcopy(network.state_dict())
-        states = [part.state_dict() for part in parts]
-        task.checkpoint.save(name, asdict(curve) | {"best": best, "states": states})
+                best = deepcopy(network.learnt_state())
+        states = {"network": network.learnt_state(), "states": [p.state_dict() for p in parts]}
+        task.checkpoint.save(name, asdict(curve) | {"best": best} | states)
     if best:
-        network.load_state_dict(best)
+        network.load_state_dict(best, strict=False)
     network.eval().zero_grad()
     return curve
 
