@@ -53,7 +53,7 @@ def test_a_bad_row_is_refused_and_its_fellow_answered_as_if_alone(model, edited)
 def test_given_works_row_by_row_and_from_an_eye_without_an_image(model, edited):
     path = edited(
         lambda t: t[:4].assign(
-            se=[-9, None, None, None], al=[None, None, 30, None], image=t["image"][:4].drop(2)
+            se=[-9, None, None, None], al=[None, None, 28, None], image=t["image"][:4].drop(2)
         )
     )
     plain, given = model.predict(path), model.predict(path, given="se")

@@ -12,6 +12,7 @@ from binocula.learners.recipes import resolve
 from binocula.model.card import model_card
 from binocula.networks.backbones import build_backbone
 from binocula.networks.weight_files import IMAGENET, native_size
+from binocula.outcomes import EYES, Layout
 from binocula.settings import Settings
 
 MAE, DINOV2, GREEN = (
@@ -78,7 +79,9 @@ def test_a_layout_gives_its_networks_features(tmp_path, name, size, layout, stat
     assert (backbone.mean, backbone.std) == statistics
     assert licence in backbone.origin.licence
     assert backbone.origin.sha256 == hashlib.sha256(file.read_bytes()).hexdigest()
-    recipe = resolve(Settings(backbone=name, weights=file), None)
+    recipe = resolve(
+        Settings(backbone=name, weights=file), Layout(targets=(), views=EYES, view_column="eye")
+    )
     assert recipe.size == (392 if size == 392 else 224)
     assert build_backbone(name, 112, 3, True, True, file)(images)[0].shape[-1] in (7, 8)
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -66,9 +65,8 @@ def marginal_summaries(
         if target.grades:
             grades, ends[""] = mean.new_tensor(target.grades), distribution.quantile(0.5)
             found |= {target.name + e: grades[v[:, columns].long()] for e, v in ends.items()}
-            below = [at_most(rank)[:, columns] for rank in range(-1, len(target.grades))]
-            chances = [(upper - lower).clamp(min=0) for lower, upper in pairwise(below)]
-            found |= dict(zip(target.grade_columns, chances, strict=True))
+            chances = torch.stack([distribution.probabilities(column) for column in columns], 1)
+            found |= dict(zip(target.grade_columns, chances.unbind(2), strict=True))
         else:
             parts = {"_prob": mean} if target.binary else ends
             found |= {target.name + end: values[:, columns] for end, values in parts.items()}

@@ -55,7 +55,11 @@ def trial_features(networks: Sequence[Sequence[Network]], views: int) -> dict[st
         if network.architecture.own:
             images = trial_images(network.architecture.size)
             counts = [len(images)] + [0] * (views - 1)
-            features[f"{TRIAL}{number}"] = deepcopy(network).cpu().eval().features(images, counts)
+            tried, crops = (
+                deepcopy(network).cpu().eval(),
+                [images] * len(network.architecture.crops),
+            )
+            features[f"{TRIAL}{number}"] = tried.pool(tried.maps(crops, counts))
     return features
 
 

@@ -122,7 +122,12 @@ def _read_description(folder: Path, data: bytes) -> tuple[Description, str]:
 
 def _checksum(contents: dict[str, Any]) -> str:
     """Of the values and their order, whatever the spacing or the spelling of a number."""
-    return _digest(json.dumps(json.loads(json.dumps(contents), parse_int=float)).encode())
+
+    def number(text: str) -> float:
+        return float(text) + 0.0  # -0.0 is 0.0
+
+    values = json.loads(json.dumps(contents), parse_int=number, parse_float=number)
+    return _digest(json.dumps(values).encode())
 
 
 def _container(networks: Networks) -> nn.Module:
