@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pandas as pd
 import pytest
@@ -11,11 +12,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache_and_no_downloads(tmp_path_factory):
-    os.environ["BINOCULA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hub"))
-    os.environ["HF_HUB_OFFLINE"] = "1"
+def pytest_configure(config):
+    """Before any test imports the hub, which reads these once. Each worker has one core."""
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    os.environ["BINOCULA_CACHE"] = os.path.join(folder.name, "cache")
+    os.environ["HF_HOME"] = os.path.join(folder.name, "hub")
+    os.environ.update(HF_HUB_OFFLINE="1", ORT_DISABLE_TELEMETRY="1")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 @pytest.fixture(autouse=True)

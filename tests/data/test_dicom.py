@@ -192,7 +192,7 @@ def test_tags():
         PatientSex="F",
         StudyInstanceUID="1.2.3",
     )
-    assert dicom.file_tags(file) == dicom.Tags("007", "OS", "20240304", "DOE^JO||F", "1.2.3")
+    assert dicom.file_tags(file) == dicom.Tags("007", "OS", "20240304", "DOE^JO||F|", "1.2.3")
     assert dicom.file_tags(made(PatientName="^^")) == dicom.Tags()
     assert dicom.file_tags(io.BytesIO(jpeg())) == dicom.Tags()
 

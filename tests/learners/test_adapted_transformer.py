@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +13,6 @@ from binocula.learners.training import Training
 from binocula.networks.backbones import CUTS, Cut
 from binocula.networks.network import Architecture, Network
 from binocula.settings import Settings
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="module")

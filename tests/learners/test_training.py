@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,7 +120,8 @@ def test_all_bad_data_is_listed_before_training(edited, tmp_path, sheet):
     (tmp_path / "cut.jpg").write_bytes((sheet.parent / "images/S00001_OD.jpg").read_bytes()[:900])
 
     def spoil(table):
-        table.loc[[0, 1, 2], "image"] = ["cut.jpg", "gone.jpg", table["image"][4]]
+        shutil.copy(table["image"][4], tmp_path / "copy.jpg")
+        table.loc[[0, 1, 2], "image"] = ["cut.jpg", "gone.jpg", "copy.jpg"]
         return table.assign(al=24, long=0)
 
     with pytest.raises(BinoculaError) as error:

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +6,6 @@ import pytest
 
 import binocula
 from binocula.data.images import prepare
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.mark.parametrize("recipe", ["default", "oucopula"])

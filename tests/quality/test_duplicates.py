@@ -27,7 +27,7 @@ def copies_among(images, size):
         pixels.append(prepare(io.BytesIO(file.getvalue()), size))
     places = np.array([[0, row] for row in range(len(pixels))])
     digests = list(map(pixel_digest, pixels))
-    return find_copies(ImageStack(size, [np.stack(pixels)], places, digests, {}, 0, None))
+    return find_copies(ImageStack(size, False, [np.stack(pixels)], places, digests, {}, 0, None))
 
 
 CHANGES = [

@@ -1,7 +1,5 @@
 """Grades, censored labels and events, from the sheet to the report and the predictions."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +11,6 @@ from binocula import BinoculaError
 from binocula.app.server import create_app
 from binocula.data.images import prepare
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 CHANCES = ["macula_0_prob", "macula_1_prob", "macula_2_prob", "macula_4_prob"]
 
 

@@ -14,6 +14,7 @@ from binocula.calibration.shapes import Graded, Plain, Positive, Skewed
 from binocula.calibration.weights import row_weights
 
 _MIN_PATIENTS = 40  # for any shape but the normal
+_MIN_RATIO = 3  # of a target's largest label to its smallest; below it, logs are nearly a line
 _RARE = 0.1  # labels that each grade is given beforehand, so that an unseen one stays possible
 ScaleFitter = Callable[[Tensor], ErrorScale | None]
 
@@ -69,7 +70,7 @@ def _candidates(sample: Sample, lowest: float | None, in_logs: bool) -> Iterator
     if len(set(sample.patients)) < _MIN_PATIENTS or not errors.any():
         return
     yield _fit_skewed(errors / (shares @ errors.square()).sqrt(), shares, lowest), 2
-    if in_logs and sample.labels.min() > 0:
+    if in_logs and 0 < _MIN_RATIO * sample.labels.min() < sample.labels.max():
         typical = float(sample.labels.median())
         for floor in (None, float(sample.labels.quantile(0.05))):
             line = Positive(intercept=0, slope=1, floor=floor, typical=typical).centre(
