@@ -82,7 +82,7 @@ def test_probabilities_sum_to_one(size, tolerance):
 def test_density_integrates_to_one(margin):
     joint, grid = (
         Copula([margin, Binary()], correlation(2))(double([0.3, -1])),
-        np.linspace(-9, 16, 5001),
+        np.sinh(np.linspace(-8, 8, 5001)),
     )
     density = sum(joint.log_prob(double(np.c_[grid, np.full(5001, y)])).exp() for y in (0, 1))
     assert integrate.simpson(density, x=grid) == pytest.approx(1, abs=1e-6)

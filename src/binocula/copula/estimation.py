@@ -62,7 +62,7 @@ class Estimation:
         return self._first_bias + self.units * self._bias
 
     def evaluate(self, vector: Tensor) -> tuple[float, Tensor, Tensor]:
-        """Moves to `vector`: minus the log-posterior, its gradient and each row's log-likelihood."""
+        """Moves to `vector`: the loss, its gradient and the log-likelihood of each row."""
         vector_to_parameters(vector.clone(), self._free)
         sample, correlation, pairs = self.sample, self.correlation, len(self._correlation)
         joint = Joint(self.margins, correlation, sample.outputs + self.bias, sample.scales, False)
