@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 from binocula.data.images.depth import Samples
 from binocula.data.images.sources import ImageSource
 
-_VERSION = 1  # part of the cache's key
+_VERSION = 2  # part of the cache's key
 _FILTERS = [Image.Resampling.LANCZOS, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC]
 
 
@@ -50,6 +50,6 @@ def reexport(image: Image.Image, rng: np.random.Generator) -> Image.Image:
         image = image.filter(ImageFilter.UnsharpMask(radius, percent, int(rng.integers(4))))
     if rng.random() < 0.8:
         file, quality = io.BytesIO(), int(rng.uniform(45, 95))
-        image.save(file, "WEBP" if rng.random() < 0.25 else "JPEG", quality=quality, method=2)
+        image.save(file, "WEBP" if rng.random() < 0.5 else "JPEG", quality=quality)
         image = Image.open(file).convert("RGB")
     return image
