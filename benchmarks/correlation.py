@@ -16,7 +16,7 @@ from binocula.copula import Binary, Copula, Normal, Ordinal
 MARGINS = {"normal": Normal(), "binary": Binary(), "ordinal": Ordinal([-1.5, -0.5, 0.5, 2])}
 
 
-def coverage(repeats: int = 300, rows: int = 200, rho: float = 0.5) -> None:
+def coverage(repeats: int = 200, rows: int = 200, rho: float = 0.5) -> None:
     """Every output is too low by 0.5."""
     table = {}
     for kinds in (["normal", "normal"], ["normal", "ordinal"], ["binary", "binary"]):
@@ -30,7 +30,7 @@ def coverage(repeats: int = 300, rows: int = 200, rho: float = 0.5) -> None:
     show(f"95% intervals, {repeats} samples of {rows} rows", pd.DataFrame(table).T)
 
 
-def beside_gcimpute(kinds: list[str], repeats: int = 5, rows: int = 2000) -> None:
+def beside_gcimpute(kinds: list[str], repeats: int = 3, rows: int = 500) -> None:
     """30% of the labels are missing. The first round warms up and is left out."""
     from gcimpute.gaussian_copula import GaussianCopula
 
