@@ -1,5 +1,7 @@
 """Predictive margins for heavy tails, positive targets, grades and censored labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -110,3 +112,15 @@ def test_events_are_calibrated_for_each_eye_and_for_either():
     np.testing.assert_allclose(found["high_prob"] + found["rest_prob"], 1)
     assert found["high_either_eye"].mean() == pytest.approx(high.any(1).mean(), abs=0.025)
     assert found["rest_either_eye"].mean() == pytest.approx(1 - high.all(1).mean(), abs=0.025)
+
+
+@pytest.mark.parametrize("grades", [(), (0, 1, 2, 3, 4)], ids=["positive", "graded"])
+def test_left_out_means_do_not_pass_for_knowledge(grades):
+    labels, few = GRADES if grades else np.exp(SHOWN), np.arange(60)
+    layout = Layout(
+        targets=(Target(name="y", grades=grades),), views=("OD", "OS"), view_column="eye"
+    )
+    blind = replace(INPUTS, outputs=INPUTS.outputs[..., :0])
+    calibration, _ = calibrate(blind[few], torch.tensor(labels[few]), few, layout, True)
+    found = summarise(calibration, blind[TEST], layout, Question())
+    assert ((found["y_low"] <= labels[TEST]) & (labels[TEST] <= found["y_high"])).mean() > 0.85

@@ -1,5 +1,7 @@
 """Covariates, subgroups and broken images, from the sheet to the model."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,9 +55,10 @@ def test_an_impossible_age_stops_training_and_prediction(edited, quick):
     assert "age is invalid" in skipped["status"][0]
 
 
-def test_missing_and_shared_images_can_be_left_out(edited, quick):
+def test_missing_and_shared_images_can_be_left_out(edited, quick, tmp_path):
     def spoil(table):
-        table.loc[[0, 2], "image"] = ["gone.jpg", table["image"][4]]
+        shutil.copy(table["image"][4], tmp_path / "copy.jpg")
+        table.loc[[0, 2], "image"] = ["gone.jpg", "copy.jpg"]
         return table
 
     with pytest.raises(BinoculaError, match=r"gone\.jpg.*--skip-invalid"):

@@ -83,7 +83,10 @@ def test_a_layout_gives_its_networks_features(tmp_path, name, size, layout, stat
         Settings(backbone=name, weights=file), Layout(targets=(), views=EYES, view_column="eye")
     )
     assert recipe.size == (392 if size == 392 else 224)
-    assert build_backbone(name, 112, 3, True, True, file)(images)[0].shape[-1] in (7, 8)
+    assert build_backbone(name, 112, 3, True, True, file)(images[..., :112, :112])[0].shape[-1] in (
+        7,
+        8,
+    )
 
 
 def test_a_file_named_after_its_backbone_is_not_green(tmp_path):

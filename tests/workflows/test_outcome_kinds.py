@@ -36,6 +36,7 @@ def test_an_event_is_read_off_the_same_distribution_as_the_interval(graded_model
     [
         ("al>=26", "needs a name"),
         ("long=al>=27", "is taken"),
+        ("macula_1=al>=27", "is taken"),
         ("x=iop>21", "targets are: se, al, macula"),
         ("x=al=26", "compare with"),
         ("x=al>long", "a number"),
@@ -56,6 +57,22 @@ def test_a_given_grade_or_limit_is_conditioned_on(graded_model, graded_sheet):
     assert given["se"][0] < plain["se"][0]
 
 
+def test_a_far_limit_or_an_unknown_grade_is_not_used(graded_model, graded_sheet):
+    first = pd.read_csv(graded_sheet)[:2].assign(se=["<-30", ""], macula=[None, 3])
+    given = graded_model.predict(first, given="se,macula")
+    assert "(below -30.00 D) contradicts the photograph" in given["status"][0]
+    assert "(3) is no known grade" in given["status"][1]
+    np.testing.assert_allclose(given["al"], graded_model.predict(first)["al"])
+
+
+def test_a_clinic_without_the_top_grade_starts_from_the_model(graded_sheet, graded_model, tmp_path):
+    table = pd.read_csv(binocula.simulate("fundus", tmp_path / "new", patients=20, seed=5))
+    table["image"] = [tmp_path / "new" / name for name in table["image"]]
+    cohort = binocula.read_cohort(table.assign(macula=1 * (table["al"] > 26)), "macula:ordinal")
+    found = binocula.train(cohort, from_model=graded_model, holdout=0).predict(table[:2])
+    np.testing.assert_allclose(found[CHANCES].sum(axis=1), 1, atol=1e-6)
+
+
 def test_the_report_of_grades_agrees_with_scikit_learn(graded_sheet, quick):
     cohort = binocula.read_cohort(graded_sheet, "se,macula:ordinal")
     study = binocula.cross_validate(cohort, "copula", folds=2, event="deep=se<-13", **quick)
@@ -71,11 +88,14 @@ def test_the_report_of_grades_agrees_with_scikit_learn(graded_sheet, quick):
 
 
 def test_a_limit_settles_only_the_events_that_it_implies(graded_sheet):
-    cohort = binocula.read_cohort(graded_sheet, "se").with_events(["deep=se<-13", "mild=se>-3"])
+    cohort = binocula.read_cohort(graded_sheet, "se").with_events(
+        ["deep=se<-13", "mild=se>-3", "off=se<-11"]
+    )
     limits = cohort.censored("se") == -1
     assert limits.sum() > 3
     assert set(cohort.label("se")[limits]) == {-11}
     assert cohort.label("high_myopia")[limits].all()
+    assert cohort.label("off")[limits].tolist() == [1] * limits.sum()
     assert not cohort.label("mild")[limits].any()
     assert np.isnan(cohort.label("deep")[limits]).all()
 

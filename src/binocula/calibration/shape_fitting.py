@@ -80,6 +80,7 @@ def _candidates(sample: Sample, lowest: float | None, in_logs: bool) -> Iterator
             slope = float(
                 shares @ (centred * sample.labels.log()) / (shares @ centred.square() + 1e-12)
             )
+            slope = max(slope, 0)  # a left-out mean falls as its patient's label rises
             intercept = float(shares @ (sample.labels.log() - slope * line))
             yield Positive(intercept=intercept, slope=slope, floor=floor, typical=typical), 2
 
@@ -121,6 +122,8 @@ def fit_graded(sample: Sample, grades: int) -> Graded:
         return float(0.01 * values[0] ** 2 - weights @ np.log(chances + 1e-300)) / count
 
     start = logit(np.bincount(labels, weights).cumsum()[:-1] / weights.sum())
-    best = minimize(cost, np.r_[0, start[0], np.log(np.diff(start))], method="L-BFGS-B").x
+    rising = [(0, None), *[(None, None)] * (grades - 1)]  # as for a positive target's slope
+    first = np.r_[0, start[0], np.log(np.diff(start))]
+    best = minimize(cost, first, method="L-BFGS-B", bounds=rising).x
     slope = best[0] / spread
     return Graded(slope=slope, cuts=(cuts(best) + slope * centre).tolist())

@@ -16,7 +16,7 @@ from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.data.origins import Origins
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
-from binocula.outcomes import HIGH_MYOPIA, SE, Event, Layout
+from binocula.outcomes import HIGH_MYOPIA, SE, Event, Layout, Target
 
 
 def censoring_of(name: str) -> str:
@@ -116,7 +116,7 @@ class Cohort:
         for event in (myopia, *self.layout.events):
             if event.name == name:
                 values, side = self.label(event.target), self.censored(event.target)
-                holds = COMPARISONS[event.comparison](values, event.value)
+                holds = COMPARISONS[event.comparison](values + 1e-9 * side, event.value)
                 # `<-20` settles whether SE is below -6, and not whether it is below -25.
                 unsettled = (side != 0) & (holds != ((side > 0) == event.above))
                 return np.where(np.isnan(values) | unsettled, np.nan, holds)
@@ -125,6 +125,12 @@ class Cohort:
     def censored(self, name: str) -> NDArray[np.float64]:
         """By row: -1 where the label is at most its value, 1 where at least, and else 0."""
         return np.nan_to_num(self.label(censoring_of(name)))
+
+    def unknown_grades(self, target: Target) -> dict[int, float]:
+        """By row, the labels that are none of this target's grades."""
+        grades = self.label(target.name)
+        unknown = np.flatnonzero(np.isnan(target.ranks(grades)) & ~np.isnan(grades))
+        return {row: float(grades[row]) for row in unknown.tolist()}
 
     def exams(self) -> NDArray[np.int64]:
         """(exams, views): the position of each exam's rows, or -1.

@@ -16,6 +16,7 @@ def with_events(layout: Layout, texts: str | Sequence[str]) -> Layout:
     for text in [texts] if isinstance(texts, str) else texts:
         event = _parse(text, layout)
         taken = {HIGH_MYOPIA, *(field_of(target.name) for target in layout.reported)}
+        taken |= {field_of(f"{t.name}_{grade:g}") for t in layout.targets for grade in t.grades}
         if event not in layout.events:
             if field_of(event.name) in taken:
                 raise BinoculaError(

@@ -54,6 +54,14 @@ class Parent:
         own = {field_of(name): t for t, name in enumerate(self.description.layout.names)}
         return [own.get(field_of(name)) for name in layout.names]
 
+    def with_grades(self, cohort: Cohort) -> Cohort:
+        """A small clinic may not have seen every grade that this model knows."""
+        targets, own = list(cohort.layout.targets), self.description.layout.targets
+        for at, t in enumerate(self.targets(cohort.layout)):
+            if t is not None and set() < set(targets[at].grades) < set(own[t].grades):
+                targets[at] = targets[at].model_copy(update={"grades": own[t].grades})
+        return replace(cohort, layout=cohort.layout.model_copy(update={"targets": tuple(targets)}))
+
     def check(self, layout: Layout) -> None:
         own = self.description.layout
         if (own.views, own.eyes) != (layout.views, layout.eyes):
@@ -64,7 +72,7 @@ class Parent:
         for target, t in zip(layout.targets, self.targets(layout), strict=True):
             if t is not None and own.targets[t].grades not in ((), target.grades) and target.grades:
                 raise BinoculaError(
-                    f"--from: that model's {target.name} has other grades than this sheet's. Give "
+                    f"--from: that model's {target.name} lacks some of this sheet's grades. Give "
                     f"it another name, as in --column new={target.name} --targets new:ordinal."
                 )
             if t is not None and own.targets[t].kind != target.kind:

@@ -55,6 +55,7 @@ class Training:
         recipe = resolve(settings, cohort.layout, learners, parent)
         check_settings(settings, recipe, cohort.layout)
         if parent:
+            cohort = parent.with_grades(cohort)
             parent.check(cohort.layout)
             settings = parent.with_covariates(settings, cohort)
             cohort = replace(cohort, bit_depth=cohort.bit_depth or parent.description.bit_depth)

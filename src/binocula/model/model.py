@@ -139,16 +139,13 @@ class Model:
                 "The model learnt high_myopia from a column of that name; the cohort needs one too."
             )
         for target in layout.targets:
-            grades = cohort.label(target.name)
-            for row in np.flatnonzero(np.isnan(target.ranks(grades)) & ~np.isnan(grades)).tolist():
+            for row, grade in cohort.unknown_grades(target).items():
                 if not cohort.skip_invalid:
                     raise BinoculaError(
                         f"{cohort.where(row, field_of(target.name))}: the model knows no grade "
-                        f"{grades[row]:g}. Correct it, or pass --skip-invalid to leave it out."
+                        f"{grade:g}. Correct it, or pass --skip-invalid to leave it out."
                     )
-                cohort = replace(
-                    cohort, values=cohort.values.replace({target.name: grades[row]}, np.nan)
-                )
+                cohort = replace(cohort, values=cohort.values.replace({target.name: grade}, np.nan))
         values = (
             cohort.values.drop(columns=HIGH_MYOPIA, errors="ignore")
             if SE in layout.names

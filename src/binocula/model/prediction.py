@@ -100,19 +100,20 @@ def prediction_table(
     description: Description, seen: CohortOutputs, question: Question, given: list[str]
 ) -> pd.DataFrame:
     """One row for each of the cohort's, in order."""
-    cohort, layout, mask = (
-        seen.cohort,
-        question.asked_of(description.layout),
-        seen.inputs.mask.numpy(),
-    )
+    cohort, mask = seen.cohort, seen.inputs.mask.numpy()
+    layout = question.asked_of(description.layout)
     trusted = np.where(np.append(cohort.rows["fault"] == "", False)[seen.slots], seen.slots, -1)
-    labels, sides = cohort.outcomes(trusted, given), cohort.censored_outcomes(trusted)
-    exact = torch.from_numpy(np.where(sides, np.nan, labels)) if given else None
-    measured, doubts = weigh_measurements(description.calibration, seen.inputs, layout, exact)
-    censored = torch.from_numpy(sides * np.isfinite(labels))
-    if measured is not None:
-        measured = measured.where(censored == 0, torch.from_numpy(labels))
+    labels = torch.from_numpy(cohort.outcomes(trusted, given))
+    censored = torch.from_numpy(cohort.censored_outcomes(trusted))
+    measured, doubts = weigh_measurements(
+        description.calibration, seen.inputs, layout, labels if given else None, censored
+    )
+    censored = censored * (labels if measured is None else measured).isfinite()
     warnings = defaultdict(list, seen.warnings)
+    for target in (target for target in layout.targets if target.name in given):
+        for row, grade in cohort.unknown_grades(target).items():
+            unused = f"the measured {target.name} ({grade:g}) is no known grade and was not used"
+            warnings[row] = [unused, *warnings[row]]
     for slot, notes in doubts.items():
         row = int(seen.slots[slot])
         warnings[row] = [*notes, *warnings[row]]

@@ -90,14 +90,13 @@ def inclusion(study: StudyResults) -> list[TextTable]:
     labels = []
     for target in cohort.layout.reported:
         values = pd.Series(cohort.label(target.name)[used]).dropna()
-        spread = f"mean {number(values.mean())}, SD {number(values.std())} {target.unit}"
-        summary = f"{values.sum():,.0f} positive ({values.mean():.1%})" if target.binary else spread
+        limits = np.count_nonzero(cohort.censored(target.name)[used])
         labels.append(
             [
                 cohort.layout.label(target.name),
                 f"{len(values):,}",
                 f"{len(used) - len(values):,}",
-                summary,
+                _described(values, target) + f", with {limits} taken at their limit" * bool(limits),
             ]
         )
     unit = "Eyes" if cohort.layout.eyes else "Images"
@@ -200,6 +199,14 @@ def differences(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[Text
         yield TextTable(
             "Differences between methods", ["Methods", "Measure", "Difference", "p"], rows, note
         )
+
+
+def _described(values: pd.Series, target: Target) -> str:
+    if target.grades:
+        return ", ".join(f"grade {grade:g}: {(values == grade).sum():,}" for grade in target.grades)
+    if target.binary:
+        return f"{values.sum():,.0f} positive ({values.mean():.1%})"
+    return f"mean {number(values.mean())}, SD {number(values.std())} {target.unit}".rstrip()
 
 
 def headline(target: Target) -> str:

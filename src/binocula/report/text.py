@@ -9,9 +9,10 @@ from binocula.evaluation.results import Result, StudyResults
 from binocula.evaluation.statistics import COMPARED, DRAWS, EVERYONE, JOINT
 from binocula.learners.methods import METHODS, Method
 from binocula.model.description import library_versions
-from binocula.outcomes import HIGH_MYOPIA, Layout
+from binocula.outcomes import HIGH_MYOPIA, Layout, Target
 
 _SIGNIFICANCE = 0.05
+_LIKE_CHANCE = " That is not detectably better than chance."
 
 
 def findings(
@@ -22,57 +23,60 @@ def findings(
     )
     layout = study.cohort.layout
     for target in layout.reported:
-        label, unit = layout.label(target.name), f" {target.unit}".rstrip()
-        if (study.main, target.name) not in table.index:
-            yield f"{label}: no test patient has this label."
-            continue
-        found = table.loc[study.main, target.name]
-        value = found["value"]
-        if target.grades:
-            yield (
-                f"{label}: the grade was exactly right for {value['exact']:.0%}, and quadratic "
-                f"kappa was {value['kappa']:.2f} (95% CI {found['low']['kappa']:.2f} to "
-                f"{found['high']['kappa']:.2f}), where 0 is chance and 1 is perfect."
-            )
-        elif target.binary and pd.isna(value["auc"]):
-            yield f"{label}: the test patients are all of one class, so accuracy cannot be judged."
-        elif target.binary:
-            at = "thresholds with a mean" if study.folds > 1 else "a threshold"
-            yield (
-                f"{label}: AUC {value['auc']:.3f} (95% CI {found['low']['auc']:.3f} to "
-                f"{found['high']['auc']:.3f}), where 0.5 is chance and 1 is "
-                f"perfect. At {at} of {value['threshold']:.1%}, the model found "
-                f"{value['sensitivity']:.0%} of cases and cleared "
-                f"{value['specificity']:.0%} of the rest."
-                + (
-                    ""
-                    if found["low"]["auc"] > 0.5
-                    else " That is not detectably better than chance."
-                )
-            )
-        else:
-            text = (
-                f"{label}: predictions were off by {value['mae']:.2f}{unit} on average (95% CI "
-                f"{found['low']['mae']:.2f} to {found['high']['mae']:.2f})"
-            )
-            if ("mean", target.name) in table.index and study.main != "mean":
-                text += (
-                    f", against {table['value']['mean', target.name, 'mae']:.2f}{unit} for "
-                    "predicting the mean"
-                )
-            text += f". The 90% intervals held {value['coverage']:.0%} of the measured values."
-            if not found["low"]["r2"] > 0:
-                text += " That is not detectably better than the mean."
-            if (
-                limits := study.cohort.censored(target.name)[study.cases["_row"].unique()]
-                .astype(bool)
-                .sum()
-            ):
-                text += f" Labels that are only a limit are left out of these figures: {limits}."
-            yield text
+        text = "no test patient has this label."
+        if (study.main, target.name) in table.index:
+            say = {"binary": _of_risks, "ordinal": _of_grades, "continuous": _of_numbers}
+            text = say[target.kind](study, table.xs(target.name, level="target"), target)
+        yield f"{layout.label(target.name)}: {text}{_left_out(study, target)}"
     for other in study.methods:
         if other not in (study.main, "mean") and len(comparisons):
             yield _verdict(study.main, other, comparisons, layout)
+
+
+def _of_grades(study: StudyResults, metrics: pd.DataFrame, _: Target) -> str:
+    kappa, exact = metrics.loc[study.main, "kappa"], metrics["value"][study.main, "exact"]
+    return (
+        f"the grade was exactly right for {exact:.0%}, and quadratic kappa was "
+        f"{kappa['value']:z.2f} (95% CI {kappa['low']:z.2f} to {kappa['high']:z.2f}), where 0 is "
+        "chance and 1 is perfect."
+    ) + _LIKE_CHANCE * (not kappa["low"] > 0)
+
+
+def _of_risks(study: StudyResults, metrics: pd.DataFrame, _: Target) -> str:
+    auc, value = metrics.loc[study.main, "auc"], metrics["value"][study.main]
+    if pd.isna(auc["value"]):
+        return "the test patients are all of one class, so accuracy cannot be judged."
+    at = "thresholds with a mean" if study.folds > 1 else "a threshold"
+    return (
+        f"AUC {auc['value']:.3f} (95% CI {auc['low']:.3f} to {auc['high']:.3f}), where 0.5 is "
+        f"chance and 1 is perfect.{_LIKE_CHANCE * (not auc['low'] > 0.5)} At {at} of "
+        f"{value['threshold']:.1%}, the model found {value['sensitivity']:.0%} of cases and "
+        f"cleared {value['specificity']:.0%} of the rest."
+    )
+
+
+def _of_numbers(study: StudyResults, metrics: pd.DataFrame, target: Target) -> str:
+    mae, value, unit = metrics.loc[study.main, "mae"], metrics["value"], f" {target.unit}".rstrip()
+    text = (
+        f"predictions were off by {mae['value']:.2f}{unit} on average (95% CI {mae['low']:.2f} to "
+        f"{mae['high']:.2f})"
+    )
+    if "mean" in metrics.index and study.main != "mean":
+        text += f", against {value['mean', 'mae']:.2f}{unit} for predicting the mean"
+    if not metrics["low"][study.main, "r2"] > 0:
+        text += ". That is not detectably better than the mean"
+    held = value[study.main, "coverage"]
+    return f"{text}. The 90% intervals held {held:.0%} of the measured values."
+
+
+def _left_out(study: StudyResults, target: Target) -> str:
+    """A limit has no error to measure, and does not settle an event that lies beyond it."""
+    sources = {event.name: event.target for event in study.cohort.layout.derived}
+    limits = study.cohort.censored(sources.get(target.name, target.name)) != 0
+    if target.name in sources:
+        limits &= pd.isna(study.cohort.label(target.name))
+    count = limits[study.cases["_row"].unique()].sum()
+    return f" Labels that are only a limit are left out of these figures: {count}." * bool(count)
 
 
 def _verdict(main: str, other: str, comparisons: pd.DataFrame, layout: Layout) -> str:
