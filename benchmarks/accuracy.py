@@ -1,6 +1,6 @@
 """The recipes side by side: error, time and coverage. Run it again to resume.
 
-python benchmarks/accuracy.py simulated gaps odir --odir ODIR
+python benchmarks/accuracy.py simulated gaps
 """
 
 import argparse
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from cohorts import LEARN, simulated
 from reporting import show
-from sklearn.metrics import roc_auc_score
 from timed_training import timed_training
 
 import binocula
@@ -92,34 +91,11 @@ def with_gaps(args: argparse.Namespace) -> None:
     show("Incomplete patients", pd.DataFrame(rows).T)
 
 
-def on_odir(args: argparse.Namespace) -> None:
-    rows, labels, flags = (
-        {},
-        pd.read_csv(args.odir / "test.csv"),
-        ["myopia", "retinopathy", "cataract"],
-    )
-    for recipe in (recipe for recipe in args.recipes if recipe in ("quick", "default")):
-        for seed in args.seeds:
-            run, sheets = (
-                args.work / f"odir-{recipe}-{seed}",
-                (args.odir / "train.csv", args.odir / "test.csv"),
-            )
-            times = timed_training(
-                run, *sheets, ",".join(["age", *flags]), recipe=recipe, seed=seed
-            )
-            predictions = pd.read_csv(run / "predictions.csv")
-            found = {f"{n} auc": roc_auc_score(labels[n], predictions[f"{n}_prob"]) for n in flags}
-            error = ((predictions["age"] - labels["age"]) ** 2).mean()
-            rows[f"{recipe}, seed {seed}"] = {"age mse": error} | found | times
-    show("ODIR", pd.DataFrame(rows).T)
-
-
 if __name__ == "__main__":
-    parts = {"simulated": on_simulated, "gaps": with_gaps, "odir": on_odir}
+    parts = {"simulated": on_simulated, "gaps": with_gaps}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--work", type=Path, default=Path("benchmark-results"))
-    parser.add_argument("--odir", type=Path, help="a folder with train.csv and test.csv")
     parser.add_argument("--recipes", nargs="+", default=["quick", "default", "best", "oucopula"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--uncertainty", default="default", help="the recipe for coverage and gaps")

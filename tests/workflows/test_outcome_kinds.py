@@ -1,5 +1,7 @@
 """Grades, censored labels and events, from the sheet to the report and the predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 import binocula
 from binocula import BinoculaError
 from binocula.app.server import create_app
+from binocula.calibration.shapes import Positive, Skewed
 from binocula.data.images import prepare
 
 CHANCES = ["macula_0_prob", "macula_1_prob", "macula_2_prob", "macula_4_prob"]
@@ -106,17 +109,31 @@ def test_a_grade_that_the_model_never_saw_is_named(graded_model, graded_sheet):
         binocula.validate(graded_model, table)
 
 
-def test_onnx_and_the_page_have_grades_and_events(graded_model, graded_sheet, tmp_path):
+def test_the_page_is_told_of_grades_and_events(graded_model):
+    about = TestClient(create_app(graded_model), "http://127.0.0.1").get("/api/model").json()
+    assert about["targets"][2]["grades"] == [0, 1, 2, 4]
+    assert about["targets"][-1]["label"] == "long (al ≥ 26)"
+
+
+def test_every_shape_is_learnt_by_gradient_and_exported(graded_sheet, tmp_path):
     import onnxruntime
 
-    model = binocula.load(graded_model.save(tmp_path / "model"))
-    model.export(tmp_path / "model.onnx")
+    table = pd.read_csv(graded_sheet)[::2].drop(columns="eye")
+    cohort = binocula.read_cohort(table, "se,al,macula:ordinal", columns={"eye": ""})
+    options = {"recipe": "cecnn", "backbone": "lenet-small", "size": 48, "epochs": 1}
+    model = binocula.train(cohort, holdout=0, **options)
+    calibration = model.description.calibration
+    shapes = [
+        Skewed(skew=0.7, lightness=1.3, width=0.8),
+        Positive(intercept=0.1, slope=0.9, floor=1, typical=26),
+        calibration.shapes[2],
+    ]
+    changes = {"calibration": calibration.model_copy(update={"shapes": shapes})}
+    model = replace(model, description=model.description.model_copy(update=changes))
+    binocula.load(model.save(tmp_path / "model")).export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    table, names = pd.read_csv(graded_sheet)[:8], [output.name for output in session.get_outputs()]
-    images = np.stack([prepare(path, 96, close_views=True) for path in table["image"]])
-    inputs = {"images": images.reshape(4, 2, 96, -1, 3), "mask": np.ones((4, 2), bool)}
-    found = np.stack(session.run(None, inputs), -1).reshape(8, -1)
-    assert {"macula_high", *CHANCES, "long_prob"} <= set(names)
-    np.testing.assert_allclose(found, graded_model.predict(table)[names], atol=1e-3)
-    about = TestClient(create_app(model), "http://127.0.0.1").get("/api/model").json()
-    assert about["targets"][-1]["label"] == "long (al ≥ 26)"
+    names = [output.name for output in session.get_outputs()]
+    images = np.stack([prepare(path, 48) for path in table["image"][:4]])[:, None]
+    found = np.hstack(session.run(None, {"images": images, "mask": np.ones((4, 1), bool)}))
+    assert {"macula_high", *CHANCES} <= set(names)
+    np.testing.assert_allclose(found, model.predict(table[:4])[names], atol=1e-3, rtol=1e-4)

@@ -45,7 +45,7 @@ def test_shuffled_labels_give_chance(edited, quick):
         )
 
     study = binocula.cross_validate(
-        binocula.read_cohort(edited(shuffle), "al,long"), "copula", repeats=2, **quick
+        binocula.read_cohort(edited(shuffle), "al,long"), "copula", folds=4, **quick
     )
     assert value(study, "copula", "al", "r2") == pytest.approx(0, abs=0.1)
     assert value(study, "copula", "long", "auc") == pytest.approx(0.5, abs=0.12)
