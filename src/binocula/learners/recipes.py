@@ -113,7 +113,7 @@ def _pretrained(settings: Settings, layout: Layout) -> Recipe:
 
     frozen = [seeing(chosen or "convnext-atto", size, "whole", "pole", "disc")]
     if name != "quick" and not chosen:
-        frozen.append(seeing("dinov2-small", size, "whole"))
+        frozen.append(seeing("dinov2-base" if best else "dinov2-small", size, "whole"))
     learners: list[Learner] = [Probe(architecture=a, indifference=INDIFFERENCE) for a in frozen]
     if name != "quick":
         backbone = chosen or "mobilenet-small"
