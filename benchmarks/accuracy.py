@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohorts import LEARN, simulated
+from exports import covered
 from reporting import show
 from timed_training import timed_training
 
@@ -22,12 +23,6 @@ def excess(predictions: pd.DataFrame, cohort: Path) -> dict[str, float]:
     return {f"excess {n}": ((predictions[n] - oracle[n]) ** 2).mean() for n in ("se", "al")}
 
 
-def coverage(predictions: pd.DataFrame, labels: pd.DataFrame, names: list[str]) -> float:
-    return np.mean(
-        [labels[n].between(predictions[f"{n}_low"], predictions[f"{n}_high"]) for n in names]
-    )
-
-
 def uncertainty(run: Path, cohort: Path) -> dict[str, float]:
     """Coverage with one image and with a measured SE, and what that SE does for AL."""
     if not (run / "uncertainty.json").exists():
@@ -39,8 +34,8 @@ def uncertainty(run: Path, cohort: Path) -> dict[str, float]:
         plain = pd.read_csv(run / "predictions.csv")
         errors = [((table["al"] - labels["al"]) ** 2).mean() for table in (given, plain)]
         found = {
-            "coverage, one image": coverage(alone, single, ["se", "al"]),
-            "coverage, given se": coverage(given, labels, ["al"]),
+            "coverage, one image": covered(alone, single, ["se", "al"]),
+            "coverage, given se": covered(given, labels, ["al"]),
             "al mse given se, ratio": errors[0] / errors[1],
         }
         pd.Series(found).to_json(run / "uncertainty.json")
@@ -56,7 +51,7 @@ def on_simulated(args: argparse.Namespace) -> None:
             times = timed_training(run, *sheets, "se,al", recipe=recipe, size=SIZE, seed=seed)
             predictions = pd.read_csv(run / "predictions.csv")
             found = excess(predictions, cohort) | times
-            found["coverage"] = coverage(predictions, pd.read_csv(sheets[1]), ["se", "al"])
+            found["coverage"] = covered(predictions, pd.read_csv(sheets[1]), ["se", "al"])
             rows[f"{recipe}, seed {seed}"] = found | (
                 uncertainty(run, cohort) if recipe == args.uncertainty else {}
             )

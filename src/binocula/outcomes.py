@@ -126,10 +126,13 @@ class Layout(Record):
         return self.view_column != "view"
 
     @property
+    def myopia(self) -> Event:
+        return Event(name=HIGH_MYOPIA, target=SE, comparison="<=", value=self.cutoff or 0)
+
+    @property
     def derived(self) -> tuple[Event, ...]:
         """The user's events, after high myopia where SE is a target."""
-        myopia = Event(name=HIGH_MYOPIA, target=SE, comparison="<=", value=self.cutoff or 0)
-        return (myopia,) * (SE in self.names) + self.events
+        return (self.myopia,) * (SE in self.names) + self.events
 
     @property
     def reported(self) -> tuple[Target, ...]:

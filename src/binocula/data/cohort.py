@@ -16,7 +16,7 @@ from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.data.origins import Origins
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
-from binocula.outcomes import HIGH_MYOPIA, SE, Event, Layout, Target
+from binocula.outcomes import Layout, Target
 
 
 def censoring_of(name: str) -> str:
@@ -112,8 +112,7 @@ class Cohort:
         """One target or event by row. Of a censored label it is the limit."""
         if name in self.values:
             return np.asarray(self.values[name], dtype=float)
-        myopia = Event(name=HIGH_MYOPIA, target=SE, comparison="<=", value=self.layout.cutoff or 0)
-        for event in (myopia, *self.layout.events):
+        for event in (self.layout.myopia, *self.layout.events):
             if event.name == name:
                 values, side = self.label(event.target), self.censored(event.target)
                 holds = COMPARISONS[event.comparison](values + 1e-9 * side, event.value)
