@@ -11,7 +11,8 @@ from scipy.special import ndtr
 
 import binocula
 from binocula.data.simulations.fundus import CORRELATION, draw_patients
-from binocula.evaluation.results import Result, StudyResults
+from binocula.evaluation.results import Result
+from binocula.evaluation.study_results import Design, StudyResults
 from binocula.report.study import make_study
 
 PATIENTS, METHODS = 2500, ["mean", "empirical", "uncertainty", "copula"]
@@ -46,7 +47,15 @@ with tempfile.TemporaryDirectory() as folder:
     )
     results = [made_up(m, r, f) for r, f, m in product(range(1, 11), range(1, 6), METHODS)]
     evidence = StudyResults(
-        "Timing", binocula.read_cohort(sheet), everyone, [], results, "copula", "", {}
+        "Timing",
+        binocula.read_cohort(sheet),
+        everyone,
+        [],
+        results,
+        "copula",
+        "",
+        {},
+        Design("folds"),
     )
     start, busy = time.perf_counter(), time.process_time()
     make_study(evidence).write(Path(folder))

@@ -9,9 +9,10 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import binocula
 from binocula.calibration.summaries import column_names
-from binocula.evaluation.results import Result, StudyResults
+from binocula.evaluation.results import Result
 from binocula.evaluation.splits import random_holdout
 from binocula.evaluation.statistics import summarise
+from binocula.evaluation.study_results import Design, StudyResults
 from binocula.learners.probe import Probe
 from binocula.learners.training_set import TrainingSet
 from binocula.quality.sides import usual_disc_offset
@@ -174,6 +175,8 @@ def test_repeats_may_refuse_different_images(cohort):
         )
 
     results = [result(1, [*range(0, 40, 2)], 1), result(2, [*range(2, 40, 2)], 3)]
-    metrics = summarise(StudyResults("", cohort, np.arange(40), [], results, "copula", "", {}))
+    metrics = summarise(
+        StudyResults("", cohort, np.arange(40), [], results, "copula", "", {}, Design("folds"))
+    )
     found = metrics.set_index(["group", "target", "metric"]).loc[("all", "al", "mae")]
     assert found[["value", "low", "high"]].tolist() == pytest.approx([2, 2, 2])

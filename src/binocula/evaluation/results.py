@@ -1,8 +1,7 @@
-"""Held-out predictions, and all else that a report is made from."""
+"""Held-out predictions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,12 @@ from binocula.calibration.calibration import CalibrationInputs
 from binocula.calibration.summaries import Question, column_names, log_likelihood, summarise
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
-from binocula.data.problems import Problem
-from binocula.evaluation.subgroups import Groups
 from binocula.learners.fitting import Fitted
 from binocula.learners.learner import Curve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.model.description import Description
 from binocula.model.inference import accepted, image_warnings
-from binocula.model.prediction import identified, status_of
+from binocula.model.prediction import status_of
 from binocula.outcomes import Record
 
 
@@ -119,66 +116,3 @@ def evaluate_fitted(method: str, fitted: Fitted, data: TrainingSet, test: Indice
         "loss_correlation": fitted.trained[-1].correlation if fitted.trained else None,
     }
     return result.model_copy(update=training)
-
-
-@dataclass(frozen=True)
-class StudyResults:
-    """`used` are the cohort's rows that took part, and `main` is the method to feature."""
-
-    title: str
-    cohort: Cohort
-    used: NDArray[np.int64]
-    problems: Sequence[Problem]
-    results: Sequence[Result]
-    main: str
-    methods_text: str
-    groups: Groups
-
-    @property
-    def methods(self) -> list[str]:
-        return list(dict.fromkeys(result.method for result in self.results))
-
-    @property
-    def folds(self) -> int:
-        return max(result.fold for result in self.results)
-
-    @cached_property
-    def cases(self) -> pd.DataFrame:
-        """Every prediction, with `NAME_threshold` and `NAME_truth` (NaN if it does not count)."""
-        frames = []
-        for result in (result for result in self.results if result.rows):
-            keys = {"method": result.method, "repeat": result.repeat, "fold": result.fold}
-            thresholds = {f"{name}_threshold": value for name, value in result.thresholds.items()}
-            likelihood = np.full(len(result.rows), np.nan)
-            likelihood[result.first] = np.array(result.log_likelihood, float)
-            own = {"_row": result.rows, "_first": result.first, "_log_likelihood": likelihood}
-            own |= {"_status": result.statuses or "ok"}
-            frames.append(pd.DataFrame(keys | own | result.columns | thresholds))
-        cases = pd.concat(frames, ignore_index=True)
-        for target in self.cohort.layout.reported:
-            exact = self.cohort.censored(target.name) == 0  # a limit has no error to measure
-            truth = np.where(exact, self.cohort.label(target.name), np.nan)[cases["_row"]]
-            if not target.per_view:  # a patient's outcome counts once an exam
-                truth = pd.Series(truth).groupby(cases["_first"].cumsum()).transform("first")
-                truth = truth.where(cases["_first"]).to_numpy()
-            cases[f"{target.name}_truth"] = truth
-        return cases
-
-    @cached_property
-    def refused(self) -> pd.DataFrame:
-        """The test images that each method refused, which are not among the `cases`."""
-        records = [
-            (result.method, result.repeat, result.fold, row, f"refused: {reason}")
-            for result in self.results
-            for row, reason in result.refusals.items()
-        ]
-        return pd.DataFrame(records, columns=["method", "repeat", "fold", "_row", "_status"])
-
-    def predictions(self) -> pd.DataFrame:
-        """Refused images come last."""
-        keys, cases = ["method", "repeat", "fold"], self.cases
-        if len(self.refused):
-            cases = pd.concat([cases, self.refused], ignore_index=True)
-        values = cases[list(self.results[0].columns)].assign(status=cases["_status"])
-        rows, cutoff = cases["_row"].to_numpy(), self.cohort.layout.myopia_cutoff
-        return pd.concat([cases[keys], identified(self.cohort, rows, values, cutoff)], axis=1)

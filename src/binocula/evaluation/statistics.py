@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 
 from binocula.evaluation.grades import ordinal_metrics
 from binocula.evaluation.metrics import Array, Metrics, average, binary_metrics, continuous_metrics
-from binocula.evaluation.results import StudyResults
+from binocula.evaluation.study_results import StudyResults
 from binocula.evaluation.subgroups import MIN_PATIENTS
 from binocula.outcomes import CUTOFF_COLUMN, HIGH_MYOPIA, Target
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.metrics import roc_curve
 
 from binocula.evaluation.metrics import Array
-from binocula.evaluation.results import StudyResults
+from binocula.evaluation.study_results import StudyResults
 from binocula.learners.learner import Curve
 from binocula.outcomes import Target
 from binocula.report.plotting import COLOURS, Plot, panels

@@ -9,11 +9,14 @@ import pandas as pd
 from binocula.errors import printable
 from binocula.evaluation import statistics
 from binocula.evaluation.mistakes import SHOWN
-from binocula.evaluation.results import Mistake, StudyResults
+from binocula.evaluation.results import Mistake
+from binocula.evaluation.study_results import StudyResults
 from binocula.files import write_csv, write_text
 from binocula.model.storage import FIGURE_FILES, REPORT
-from binocula.report import tables, text
+from binocula.report import tables
 from binocula.report.figures import Figures
+from binocula.report.findings import findings_of
+from binocula.report.methods import statistics_text
 from binocula.report.pages import render
 
 _HELD_OUT = "Each patient was predicted by a model that had not learnt from them."
@@ -56,7 +59,7 @@ def make_study(study: StudyResults, novelty: str = _HELD_OUT) -> Study:
     """`novelty` says what is known of whether the patients were new to the model."""
     metrics, folds = statistics.summarise(study), statistics.by_fold(study)
     comparisons = statistics.compare(folds, study.methods)
-    findings = list(text.findings(study, metrics, comparisons))
+    findings = list(findings_of(study, metrics, comparisons))
     plots = list(Figures(study, folds))
     shown = [
         *tables.accuracy(study, metrics),
@@ -77,7 +80,7 @@ def make_study(study: StudyResults, novelty: str = _HELD_OUT) -> Study:
         tables=shown,
         plots=plots,
         mistakes=list(_worst(study)),
-        methods=f"{study.methods_text} {text.statistics_text(study.cohort.layout)}",
+        methods=f"{study.methods_text} {statistics_text(study.cohort.layout)}",
     )
     files = {FIGURE_FILES[plot.name]: plot.svg for plot in plots} | {REPORT: page}
     return Study(findings, metrics, folds, comparisons, study.predictions(), files)

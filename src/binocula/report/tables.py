@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from binocula.evaluation.grades import AUC_FROM
-from binocula.evaluation.results import StudyResults
 from binocula.evaluation.statistics import EVERYONE, JOINT
+from binocula.evaluation.study_results import StudyResults
 from binocula.evaluation.subgroups import MIN_PATIENTS
 from binocula.outcomes import Target
 

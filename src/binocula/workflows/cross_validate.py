@@ -7,9 +7,9 @@ from typing import Any
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
 from binocula.evaluation.folds import run_folds
-from binocula.evaluation.results import StudyResults
 from binocula.evaluation.saved_folds import open_folds
 from binocula.evaluation.splits import random_folds, split_table
+from binocula.evaluation.study_results import Design, StudyResults
 from binocula.evaluation.subgroups import subgroups
 from binocula.files import PathLike, write_csv
 from binocula.learners.idle_options import check_settings, refuse_ignored
@@ -19,8 +19,8 @@ from binocula.learners.training import Training
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import STUDY
 from binocula.ranks import from_leader, ranks
+from binocula.report.methods import cross_validation_text, training_text
 from binocula.report.study import Study, make_study
-from binocula.report.text import cross_validation_text, training_text
 from binocula.settings import Settings, split_names
 
 _FEATURED = ("adapters-copula", "copula", "copula-kernel")
@@ -81,7 +81,15 @@ def cross_validate(
         title, used = "Cross-validation report", data.rows(data.everyone)
         study = make_study(
             StudyResults(
-                title, data.cohort, used, data.cohort.problems, results, main, text, groups
+                title,
+                data.cohort,
+                used,
+                data.cohort.problems,
+                results,
+                main,
+                text,
+                groups,
+                Design("folds", {}, options.covariates),
             )
         )
         if folder and ranks().leads:

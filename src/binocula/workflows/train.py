@@ -7,9 +7,10 @@ from typing import Any
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
 from binocula.evaluation.mistakes import with_mistakes
-from binocula.evaluation.results import StudyResults, evaluate_fitted
+from binocula.evaluation.results import evaluate_fitted
 from binocula.evaluation.splits import Split, random_holdout
 from binocula.evaluation.statistics import EVERYONE
+from binocula.evaluation.study_results import Design, StudyResults
 from binocula.evaluation.subgroups import Groups, subgroups
 from binocula.files import PathLike
 from binocula.learners.checkpoint import Checkpoint
@@ -23,8 +24,8 @@ from binocula.learners.training import Training
 from binocula.model.model import Model, load
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL
+from binocula.report.methods import training_text
 from binocula.report.study import Study, make_study
-from binocula.report.text import training_text
 from binocula.settings import Settings
 
 
@@ -124,7 +125,19 @@ def _train(
     title, used = "Training report", data.rows(data.everyone)
     study = make_study(
         StudyResults(
-            title, data.cohort, used, data.cohort.problems, results, method.name, text, groups
+            title,
+            data.cohort,
+            used,
+            data.cohort.problems,
+            results,
+            method.name,
+            text,
+            groups,
+            Design(
+                "holdout",
+                {"Development": data.rows(split.learn), "Test": data.rows(split.test)},
+                training.settings.covariates,
+            ),
         )
     )
     answered = data.cohort.rows["patient"].iloc[result.rows].nunique()

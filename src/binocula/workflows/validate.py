@@ -15,7 +15,8 @@ from binocula.data.problems import Problem, raise_stops
 from binocula.errors import BinoculaError
 from binocula.evaluation.definitions import with_definition_of
 from binocula.evaluation.mistakes import with_mistakes
-from binocula.evaluation.results import StudyResults, evaluate
+from binocula.evaluation.results import evaluate
+from binocula.evaluation.study_results import Design, StudyResults
 from binocula.evaluation.subgroups import subgroups
 from binocula.files import PathLike, write_text
 from binocula.model import storage
@@ -157,6 +158,11 @@ def _validate(
             "model",
             text,
             groups,
+            Design(
+                "apparent" if apparent else "validation",
+                {},
+                [c.name for c in description.covariates],
+            ),
         ),
         novelty,
     )
