@@ -14,7 +14,7 @@ from binocula.data.events import with_events
 from binocula.data.fields import field_of, missing_column
 from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.data.origins import Origins
-from binocula.data.problems import Problem
+from binocula.data.problems import Exclusion, Problem
 from binocula.errors import BinoculaError
 from binocula.outcomes import Layout, Target
 
@@ -41,6 +41,8 @@ class Cohort:
         problems: everything that was left out or must be corrected.
         sources: the sheets that were read.
         ranges, bit_depth, skip_invalid: the options of reading that apply later.
+        exclusions: what each `--exclude` left out.
+        within: the days over which photographs and further sheets were joined to a visit.
     """
 
     rows: pd.DataFrame
@@ -59,6 +61,8 @@ class Cohort:
     bit_depth: int | None = None
     skip_invalid: bool = False
     simulated: bool = False
+    exclusions: tuple[Exclusion, ...] = ()
+    within: int | None = None
 
     def __repr__(self) -> str:
         counts = f"{self.rows['patient'].nunique()} patients, {self.has_image.sum()} images"

@@ -32,6 +32,22 @@ class Problem:
         return text.replace("\n", "\\n")  # a cell must not pass for a line of its own
 
 
+@dataclass(frozen=True)
+class Exclusion:
+    """What one `--exclude` left out. A row counts under the first reason that it meets.
+
+    Attributes:
+        reason: the condition as typed.
+        images: how many of the `rows` had an image.
+        patients: those who lost their last row by it.
+    """
+
+    reason: str
+    rows: int
+    images: int
+    patients: int
+
+
 def say_notes(problems: Sequence[Problem]) -> None:
     for kind, count in Counter(p.kind for p in problems if p.kind != UNUSED).items():
         say(f"Note: {kind} ({count}). `binocula check` lists them.")

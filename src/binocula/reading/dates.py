@@ -64,6 +64,15 @@ def days_of(text: str) -> Days:
     return column_days([text])[text]
 
 
+def ambiguity(text: str, source: str = "") -> str:
+    """The cause and remedy for a date that its column does not settle."""
+    return (
+        f"{text!r} may be {' or '.join(sorted(days_of(text)))}, and the dates beside it do not say "
+        "which. Pass --date-order dmy if the day comes first, or mdy if the month does"
+        + (f"; for this source alone, --date-order '{source}=dmy'." if source else ".")
+    )
+
+
 def find_date(name: str) -> tuple[Days, str]:
     """The date in a file's or folder's name, and its text there."""
     for found in _IN_NAME.finditer(name):
