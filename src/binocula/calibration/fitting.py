@@ -30,6 +30,7 @@ from binocula.calibration.fusion import (
 )
 from binocula.calibration.gaps import Gaps, gapless
 from binocula.calibration.prior import ErrorPrior, Prior
+from binocula.calibration.repeats import PhotographNoise
 from binocula.calibration.shape_fitting import Sample, choose_shape, fit_graded
 from binocula.calibration.shapes import Plain, Shape
 from binocula.calibration.weights import exam_weights
@@ -105,12 +106,17 @@ def calibrate(
         continuous = torch.tensor([not target.binary for target in layout.targets])
         gaps = Gaps.fit(inputs.covariates, (by_view - means) * continuous, mask, fitted, patients)
     errors = _fit_patterns(standardised, fitted, patients, layout, prior)
+    noise = None
+    if inputs.scatter is not None:
+        labelled = mask & by_view.isfinite().any(2)
+        noise = PhotographNoise.fit(inputs.photographs, inputs.scatter, labelled, patients)
     calibration = Calibration(
         fusion=fusion,
         error_scales=list(error_scales),
         errors=errors,
         shapes=list(shapes),
         gaps=gaps,
+        noise=noise,
     )
     return calibration, calibration.flattened(pooled(means, mask, layout), inputs, layout)
 

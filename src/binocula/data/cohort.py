@@ -135,14 +135,19 @@ class Cohort:
         unknown = np.flatnonzero(np.isnan(target.ranks(grades)) & ~np.isnan(grades))
         return {row: float(grades[row]) for row in unknown.tolist()}
 
+    def view_numbers(self) -> NDArray[np.int64]:
+        """Each row's place among the layout's views, or -1."""
+        if len(self.layout.views) == 1:
+            return np.zeros(len(self.rows), np.int64)
+        return pd.Index(self.layout.views).get_indexer(self.rows["view"]).astype(np.int64)
+
     def exams(self) -> NDArray[np.int64]:
         """(exams, views): the position of each exam's rows, or -1.
 
-        A second photograph of an eye starts another exam.
+        This is what networks see: a second photograph of an eye starts another line, a take.
+        `model.pooling` gathers an exam's takes again.
         """
-        rows, views = self.rows, self.layout.views
-        view = pd.Index(views).get_indexer(rows["view"]) if len(views) > 1 else 0 * rows["exam"]
-        keys = rows[["exam"]].assign(view=view)
+        views, keys = self.layout.views, self.rows[["exam"]].assign(view=self.view_numbers())
         keys["take"] = keys.groupby(["exam", "view"], sort=False).cumcount()
         known, view = np.flatnonzero(keys["view"] >= 0), keys["view"].to_numpy()
         exam = keys.iloc[known].groupby(["exam", "take"], sort=False).ngroup().to_numpy()

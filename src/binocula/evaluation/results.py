@@ -1,7 +1,6 @@
 """Held-out predictions."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from binocula.learners.learner import Curve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.model.description import Description
 from binocula.model.inference import accepted, image_warnings
+from binocula.model.pooling import Pool
 from binocula.model.prediction import status_of
 from binocula.outcomes import Record
 
@@ -35,7 +35,10 @@ class Result(Record):
 
     `rows` are positions in the cohort, `first` marks each exam's first row, and
     `log_likelihood` has a value for each exam with a label. `refusals` are by row, of the test
-    images that are not among `rows`. Format 1 has no `statuses`.
+    images that were not answered. Format 1 has no `statuses`.
+
+    `rows` has one photograph for each eye of an exam. `repeats` maps the row of each further one
+    to that row, whose figures it shares; its status is its own. Formats 1 and 2 have no repeats.
     """
 
     method: str
@@ -48,6 +51,8 @@ class Result(Record):
     thresholds: dict[str, float]
     statuses: list[str] = []  # noqa: RUF012
     refusals: dict[int, str] = {}  # noqa: RUF012
+    repeats: dict[int, int] = {}  # noqa: RUF012
+    repeat_statuses: dict[int, str] = {}  # noqa: RUF012
     correlation: list[list[float]]
     loss_correlation: list[list[float]] | None = None
     curves: list[Curve] = []  # noqa: RUF012
@@ -61,6 +66,7 @@ def evaluate(
     cohort: Cohort,
     slots: NDArray[np.int64],
     warnings: Mapping[int, list[str]],
+    repeats: Mapping[int, int] | None = None,
 ) -> Result:
     """`slots` are the cohort's rows behind the `inputs`, and `warnings` are by row."""
     calibration, layout, mask = description.calibration, description.layout, inputs.mask.numpy()
@@ -77,6 +83,12 @@ def evaluate(
         labelled = np.isfinite(labels).sum(axis=1) > 0
         likelihood = [v if known else None for v, known in zip(values, labelled, strict=True)]
     rows, records = slots[mask].tolist(), pd.DataFrame(columns).to_dict("records")
+    by_row = dict(zip(rows, records, strict=True))
+    further = {row: first for row, first in (repeats or {}).items() if first in by_row}
+
+    def status(row: int) -> str:
+        return status_of(description, "", warnings.get(row, []), by_row[further.get(row, row)])
+
     return Result(
         method=method,
         rows=rows,
@@ -84,10 +96,9 @@ def evaluate(
         columns=columns,
         log_likelihood=likelihood,
         thresholds=description.thresholds,
-        statuses=[
-            status_of(description, "", warnings.get(row, []), record)
-            for row, record in zip(rows, records, strict=True)
-        ],
+        statuses=[status(row) for row in rows],
+        repeats=further,
+        repeat_statuses={row: status(row) for row in further},
         correlation=calibration.errors[0].correlation,
     )
 
@@ -100,16 +111,14 @@ def evaluate_fitted(method: str, fitted: Fitted, data: TrainingSet, test: Indice
         int(slots[slot]): notes
         for slot, notes in image_warnings(description, appearance, mask).items()
     }
+    pool, takes = Pool.of(data.photographs, slots, mask, warnings), fitted.inputs[test]
+    inputs = pool.inputs(takes.outputs, takes.difficulty, description.covariates, data.cohort)
     for row, note in encode_covariates(description.covariates, data.cohort, slots)[1].items():
         warnings.setdefault(row, []).append(note)
-    inputs, answered = fitted.inputs[test], np.flatnonzero(mask.any(1))
-    inputs = replace(
-        inputs,
-        mask=mask,
-        outputs=inputs.outputs * mask[..., None],
-        difficulty=inputs.difficulty * mask[..., None],
-    )
-    result = evaluate(method, description, inputs[answered], data.cohort, slots[answered], warnings)
+    warnings = pool.warnings(description, takes.outputs, inputs, warnings)
+    answered = np.flatnonzero(inputs.mask.any(1))
+    inputs, eyes = inputs[answered], pool.slots[answered]
+    result = evaluate(method, description, inputs, data.cohort, eyes, warnings, pool.repeats)
     training = {
         "refusals": {int(slots[slot]): reason for slot, reason in refusals.items()},
         "curves": [curve for trained in fitted.trained for curve in trained.curves],

@@ -10,16 +10,17 @@ from binocula.calibration.calibration import CalibrationInputs
 from binocula.learners.learner import Task, Trained
 from binocula.learners.training import Training
 from binocula.learners.training_set import Indices
-from binocula.model.assembly import fitted_parts
+from binocula.model.assembly import calibrated_parts
 from binocula.model.description import Description, Ensemble, Provenance, library_versions
 from binocula.model.model import Model
 from binocula.quality.appearance import Appearance
+from binocula.quality.familiarity import Familiarity
 from binocula.quality.known_pictures import KnownPictures
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model's description and networks, and what is known of every exam."""
+    """A model's description and networks, and what is known of every photograph."""
 
     description: Description
     trained: Sequence[Trained]
@@ -42,9 +43,11 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
     names = () if method.name == "mean" else training.settings.covariates
     covariates, values = data.covariates(names, learn)
     outputs = torch.cat([values[..., :0], *(group.outputs.double() for group in trained)], dim=2)
-    appearance = training.seen_by(trained)
+    appearance, pool = training.seen_by(trained), data.pool(learn)
     difficulty = appearance.difficulty * bool(trained)
     inputs = CalibrationInputs(outputs, data.mask, values, difficulty)
+    patients = np.zeros(len(pool.slots), np.int64)
+    patients[pool.photographs["exam"]] = data.patients[learn][pool.photographs["take"]]
     stack, parent = training.images.stack, training.parent
     pictures = parent.description.pictures if parent else KnownPictures(complete=True)
     description = Description(
@@ -63,17 +66,22 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
         provenance=_provenance(training, learn),
         libraries=library_versions(),
         pictures=pictures.including([stack.digests[row] for row in data.rows(learn)]),
-        **fitted_parts(
-            inputs[learn],
+        familiarity=Familiarity.fit(
             appearance[learn],
-            data.labels[learn],
+            data.mask[learn],
             data.patients[learn],
+            data.layout.eyes,
+            training.copies_seen_by(trained, learn),
+        ),
+        **calibrated_parts(
+            pool.inputs(outputs[learn], difficulty[learn], covariates, data.cohort),
+            torch.from_numpy(data.cohort.outcomes(pool.slots)),
+            patients,
             data.layout,
             fused=not trained or training.recipe.fused,
             fellow=not method.separate,
-            prior=parent.prior(data, names)[learn] if parent and trained else None,
-            copies=training.copies_seen_by(trained, learn),
-            censored=data.censored[learn],
+            prior=parent.prior(data, names, learn) if parent and trained else None,
+            censored=torch.from_numpy(data.cohort.censored_outcomes(pool.slots)),
         ),
     )
     return Fitted(description, trained, inputs, appearance)

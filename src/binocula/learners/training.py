@@ -65,7 +65,7 @@ class Training:
         if parent:
             cohort = parent.without_known_patients(cohort, stack.digests)
         say_notes(cohort.problems)
-        data = TrainingSet.of(cohort)
+        data = TrainingSet.of(cohort, settings.covariates, stack.digests)
         images = ExamImages(stack, data, device)
         copies = reexported(images, recipe.copies) if recipe.copies else None
         appearances = _appearance(images), _appearance(copies) if copies else None

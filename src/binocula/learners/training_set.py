@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import Covariate, encode_covariates
 from binocula.data.splits import assign_folds
+from binocula.model.pooling import Pool, photograph_table
 from binocula.outcomes import Layout
 
 Indices = NDArray[np.int64]
@@ -20,13 +22,14 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The exams that have an image and a label.
+    """The exams that have an image and a label; an eye's second photograph starts another.
 
     Attributes:
         slots: (exams, views); the cohort's row in each slot that has an image, else -1.
         mask: (exams, views); where there is an image.
         labels: (exams, outcomes); NaN where missing, or where the eye has no image.
         patients: a number for each exam's patient.
+        covariate_names, digests: what tells an eye's photographs apart; digests are by row.
     """
 
     cohort: Cohort
@@ -34,16 +37,26 @@ class TrainingSet:
     mask: Tensor
     labels: Tensor
     patients: Indices
+    covariate_names: Sequence[str] = ()
+    digests: Sequence[str] = ()
 
     @classmethod
-    def of(cls, cohort: Cohort) -> Self:
+    def of(
+        cls, cohort: Cohort, covariates: Sequence[str] = (), digests: Sequence[str] = ()
+    ) -> Self:
         slots = cohort.exams()
         slots = np.where(np.append(cohort.has_image, False)[slots], slots, -1)
         labels = cohort.outcomes(slots)
         usable = np.isfinite(labels).any(axis=1)
         slots, labels = slots[usable], labels[usable]
         patients = pd.factorize(cohort.rows["patient"].to_numpy()[slots.max(1)])[0]
-        return cls(cohort, slots, torch.from_numpy(slots >= 0), torch.from_numpy(labels), patients)
+        mask = torch.from_numpy(slots >= 0)
+        return cls(cohort, slots, mask, torch.from_numpy(labels), patients, covariates, digests)
+
+    @cached_property
+    def photographs(self) -> pd.DataFrame:
+        pictures = self.digests or self.cohort.rows["path"].tolist()
+        return photograph_table(self.cohort, self.covariate_names, pictures)
 
     @property
     def layout(self) -> Layout:
@@ -61,6 +74,10 @@ class TrainingSet:
     def rows(self, exams: Indices) -> Indices:
         """The cohort's rows behind the exams' images."""
         return self.slots[exams][self.slots[exams] >= 0]
+
+    def pool(self, exams: Indices) -> Pool:
+        """The exams with each eye's photographs together, as calibration sees them."""
+        return Pool.of(self.photographs, self.slots[exams], self.mask[exams])
 
     def labels_by_view(self, exams: Indices) -> Tensor:
         """(exams, views, targets); a label of the patient stands under each view."""

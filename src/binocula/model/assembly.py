@@ -22,14 +22,25 @@ def fitted_parts(
     labels: Tensor,
     patients: NDArray[np.int64],
     layout: Layout,
+    censored: Tensor | None = None,
+) -> dict[str, Any]:
+    """By field of `Description`, for networks that are trained already."""
+    familiarity = Familiarity.fit(appearance, inputs.mask, patients, layout.eyes)
+    calibrated = calibrated_parts(inputs, labels, patients, layout, censored=censored)
+    return calibrated | {"familiarity": familiarity}
+
+
+def calibrated_parts(
+    inputs: CalibrationInputs,
+    labels: Tensor,
+    patients: NDArray[np.int64],
+    layout: Layout,
     fused: bool = True,
     fellow: bool = True,
     prior: Prior | None = None,
-    copies: tuple[Appearance, Tensor] | None = None,
     censored: Tensor | None = None,
 ) -> dict[str, Any]:
-    """By field of `Description`. An exam whose outputs are NaN counts only for its appearance."""
-    familiarity = Familiarity.fit(appearance, inputs.mask, patients, layout.eyes, copies)
+    """By field of `Description`. An exam whose outputs are NaN is left out."""
     held_out = inputs.outputs.isfinite().all(dim=(1, 2))
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
     prior = prior[held_out] if prior else None
@@ -39,5 +50,4 @@ def fitted_parts(
         "calibration": calibration,
         "thresholds": choose_thresholds(calibration, inputs, means, labels, patients, layout),
         "unskilled": unskilled_targets(means, labels, patients, layout),
-        "familiarity": familiarity,
     }

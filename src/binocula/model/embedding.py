@@ -13,7 +13,9 @@ from binocula.data.cohort import Cohort
 from binocula.files import write_csv
 from binocula.model.description import Description
 from binocula.model.inference import BatchOutputs
-from binocula.model.prediction import Slots, answered, identified, run_networks
+from binocula.model.photographs import run_photographs
+from binocula.model.pooling import Slots
+from binocula.model.prediction import answered, identified
 from binocula.networks.network import Network
 from binocula.ranks import gather
 
@@ -31,8 +33,7 @@ def embedding_table(
             parts = [n.features(batch.images, batch.counts, batch.maps[n]) for n in distinct]
             found.append((rows.T[seen.mask.T.numpy()], torch.cat(parts, 1).float().cpu().numpy()))
 
-    without_covariates = description.model_copy(update={"covariates": []})
-    seen = run_networks(without_covariates, networks, cohort, refusing, collect)
+    seen = run_photographs(description, networks, cohort, refusing, collect)
     names = [
         f"{name}_{i}" for network, name in distinct.items() for i in range(sum(network.widths))
     ]
