@@ -136,7 +136,8 @@ def test_training_and_its_test_pool_as_predict_does(table, quick, tmp_path):
     result = evaluate_fitted("copula", fitted, data, test)
     assert sorted([*result.rows, *result.repeats, *result.refusals]) == sorted(data.rows(test))
     eyes = cohort.rows[["patient", "view"]]
-    assert result.repeats and not eyes.iloc[result.rows].duplicated().any()
+    assert result.repeats
+    assert not eyes.iloc[result.rows].duplicated().any()
     assert all(eyes.iloc[row].equals(eyes.iloc[first]) for row, first in result.repeats.items())
     found = fitted.model().predict(cohort)
     np.testing.assert_allclose(result.columns["se_low"], found["se_low"][result.rows], atol=0.02)
