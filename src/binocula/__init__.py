@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from binocula.model.model import Model, load
     from binocula.reading.reader import read_cohort
     from binocula.workflows.check import check
+    from binocula.workflows.compare import compare
     from binocula.workflows.cross_validate import cross_validate
     from binocula.workflows.train import train
     from binocula.workflows.validate import validate
@@ -23,6 +24,7 @@ _MODULES = {
     "Cohort": "data.cohort",
     "Model": "model.model",
     "check": "workflows.check",
+    "compare": "workflows.compare",
     "cross_validate": "workflows.cross_validate",
     "load": "model.model",
     "read_cohort": "reading.reader",
@@ -36,6 +38,7 @@ __all__ = [
     "Model",
     "across_ranks",
     "check",
+    "compare",
     "cross_validate",
     "load",
     "read_cohort",

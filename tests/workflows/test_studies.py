@@ -157,7 +157,26 @@ def test_validation_finds_a_shift_and_recalibration_removes_it(model, tmp_path):
         model, cohort, out=tmp_path / "report", recalibrate=tmp_path / "new", gallery=True
     )
     assert value(study, "model", "al", "bias") == pytest.approx(-2, abs=0.2)
+    assert value(study, "recalibrated", "al", "bias") == pytest.approx(0, abs=0.1)
+    lengths = cohort.label("al")
+    assert value(study, "mean", "al", "mae") == pytest.approx(
+        np.abs(lengths - lengths.mean()).mean()
+    )
     assert (tmp_path / "report/report.html").read_text("utf-8").count("image/jpeg") == 8
     assert (
         binocula.load(tmp_path / "new").predict(path)["al"] - cohort.label("al")
     ).mean() == pytest.approx(0, abs=0.05)
+
+
+def test_validation_given_a_measurement_scores_what_predict_answers(model, tmp_path):
+    path = binocula.simulate("fundus", tmp_path / "site", patients=30, seed=2)
+    study = binocula.validate(model, path, targets="al", given="se")
+    own = study.predictions.query("method == 'model'").set_index("image")
+    expected = model.predict(path, given="se").set_index("image")
+    pd.testing.assert_frame_equal(
+        own[["al", "status"]], expected[["al", "status"]], check_like=True
+    )
+    assert set(study.metrics["target"]) == {"al", "joint"}
+    assert value(study, "no-image", "al", "mae") < value(study, "mean", "al", "mae")
+    with pytest.raises(BinoculaError, match="nothing to validate"):
+        binocula.validate(model, path, given="se,al")

@@ -50,6 +50,15 @@ class Question:
         return with_events(changed, self.events)
 
 
+@dataclass(frozen=True)
+class Measured:
+    """The measurements of the targets `names`, as (exams, outcomes) with NaN elsewhere."""
+
+    names: Sequence[str]
+    values: Tensor
+    censored: Tensor
+
+
 def marginal_summaries(
     distribution: Marginals | Joint, layout: Layout, level: float = Question.level
 ) -> dict[str, Tensor]:
@@ -139,9 +148,12 @@ def log_likelihood(
     layout: Layout,
     labels: Tensor,
     censored: Tensor,
+    measured: Measured | None = None,
 ) -> NDArray[np.float64]:
-    """Of each exam's labels together."""
+    """Of each exam's labels together, given what was `measured`."""
     values = torch.zeros(len(labels)).double()
     for exams, joint in calibration.joints(inputs, layout):
+        if measured:
+            joint = joint.given(measured.values[exams], measured.censored[exams])
         values[exams] = joint.log_prob(labels[exams], points=256, censored=censored[exams])
     return values.numpy()

@@ -32,6 +32,7 @@ _COMMANDS: list[Callable[..., None]] = [
     models.predict,
     models.embed,
     studies.cv,
+    studies.compare,
     studies.validate,
     data.simulate,
     models.serve,

@@ -25,7 +25,7 @@ def predict(
     inputs: list[Path],
     *,
     out: Path,
-    given: tuple[str, ...] = (),
+    given: o.Given = (),
     level: float = 0.9,
     cutoff: float | None = None,
     event: o.Events = (),
@@ -43,8 +43,6 @@ def predict(
         Sheets, or folders and images.
     out:
         The CSV file to write.
-    given:
-        Targets whose cells in the sheet are measurements to condition on, such as se.
     level:
         The coverage of the intervals.
     cutoff:

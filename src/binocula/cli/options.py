@@ -17,6 +17,10 @@ By = Annotated[tuple[str, ...], Parameter(help="Columns for subgroups, such as s
 Events = Annotated[
     tuple[str, ...], Parameter(help="A threshold to give the risk of, such as long=al>=26.")
 ]
+Given = Annotated[
+    tuple[str, ...],
+    Parameter(help="Targets whose cells are measurements to condition on, such as se."),
+]
 Gallery = Annotated[bool, Parameter(help="Put the images with the worst errors in the report.")]
 Device = Annotated[str | None, Parameter(help="Such as cpu or cuda:1. The GPU if there is one.")]
 Unfamiliar = Annotated[bool, Parameter(help="Also answer images unlike the training images.")]

@@ -61,6 +61,7 @@ def train(
     out: Path,
     from_model: Annotated[Path | None, Parameter(name="--from")] = None,
     holdout: float = 0.2,
+    test: str | None = None,
     by: o.By = (),
     gallery: o.Gallery = False,
     overwrite: o.Overwrite = False,
@@ -77,6 +78,8 @@ def train(
         The folder of a model to start from, in place of a recipe.
     holdout:
         The share of patients to test on; 0 for no test and no report.
+    test:
+        The test exams, in place of a random share, such as site=B or visit>=2024-03-01.
     """
     cohort = binocula.read_cohort(sheets, targets, strict=False, **reading.arguments())
     model = binocula.train(
@@ -84,6 +87,7 @@ def train(
         out=out,
         from_model=from_model,
         holdout=holdout,
+        test=test,
         by=by,
         gallery=gallery,
         overwrite=overwrite,
@@ -103,6 +107,8 @@ def cv(
     methods: tuple[str, ...] = (),
     folds: int = 5,
     repeats: int = 1,
+    split: str | None = None,
+    learning_curve: bool = False,
     jobs: int = 1,
     by: o.By = (),
     gallery: o.Gallery = False,
@@ -119,6 +125,10 @@ def cv(
     methods:
         Any of mean, covariates, empirical, uncertainty, copula, copula-kernel, copula-published,
         independent-eyes, adapters and adapters-copula. By default mean,empirical,copula.
+    split:
+        A column whose values are the folds, such as site, in place of random ones.
+    learning_curve:
+        Also learn from fewer patients, to see whether more would help.
     jobs:
         Folds to run at once.
     """
@@ -129,6 +139,8 @@ def cv(
         out=out,
         folds=folds,
         repeats=repeats,
+        split=split,
+        learning_curve=learning_curve,
         jobs=jobs,
         by=by,
         gallery=gallery,
@@ -139,12 +151,27 @@ def cv(
         show(f"{study}\nReport: {out / 'report.html'}")
 
 
+def compare(studies: list[Path], *, out: Path, overwrite: o.Overwrite = False) -> None:
+    """Test the differences between studies that had the same folds.
+
+    Parameters
+    ----------
+    studies:
+        Two or more folders that cv wrote. The report features the last.
+    out:
+        The report's folder.
+    """
+    study = binocula.compare(studies, out=out, overwrite=overwrite)
+    show(f"{study}\nReport: {out / 'report.html'}")
+
+
 def validate(
     model: o.ModelFolder,
     sheets: o.Sheets,
     *,
     out: Path,
     targets: o.Targets | None = None,
+    given: o.Given = (),
     recalibrate: Path | None = None,
     event: o.Events = (),
     by: o.By = (),
@@ -163,22 +190,23 @@ def validate(
     recalibrate:
         A folder for a new model: the same networks, calibrated on this data.
     """
-    frozen = binocula.load(model, device)
-    wanted = targets or [target.request for target in frozen.description.layout.targets]
     study = binocula.validate(
-        frozen,
-        binocula.read_cohort(sheets, wanted, **reading.arguments()),
+        binocula.load(model, device),
+        sheets,
+        targets=targets,
         out=out,
+        given=given,
         recalibrate=recalibrate,
         event=event,
         by=by,
         gallery=gallery,
         accept_unfamiliar=accept_unfamiliar,
         overwrite=overwrite,
+        **reading.arguments(),
     )
     show(f"{study}\nReport: {out / 'report.html'}")
     if recalibrate:
-        show(f"Recalibrated model: {recalibrate}. The figures above are the unchanged model's.")
+        show(f"Recalibrated model: {recalibrate}")
 
 
 def _print_performance(model: "binocula.Model") -> None:

@@ -162,6 +162,12 @@ class Cohort:
         wanted = [target for target in self.layout.targets if names is None or target.name in names]
         return self._by_outcome(slots, {t.name: t.ranks(self.label(t.name)) for t in wanted})
 
+    def flags(self, slots: NDArray[np.int64]) -> NDArray[np.float64]:
+        """(exams, binary targets and events): 1 if any view has it, and NaN if none is known."""
+        names = [target.name for target in self.layout.reported if target.binary]
+        by_view = np.array([np.append(self.label(name), np.nan)[slots] for name in names])
+        return np.fmax.reduce(by_view.reshape(len(names), *slots.shape), axis=2).T
+
     def censored_outcomes(self, slots: NDArray[np.int64]) -> NDArray[np.float64]:
         sides = {name: self.label(censoring_of(name)) for name in self.layout.names}
         return np.nan_to_num(self._by_outcome(slots, sides))

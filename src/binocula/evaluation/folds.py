@@ -15,7 +15,7 @@ from binocula.evaluation.mistakes import with_mistakes
 from binocula.evaluation.results import Result, evaluate_fitted
 from binocula.evaluation.saved_folds import SavedFolds
 from binocula.evaluation.splits import Split
-from binocula.learners.fitting import Fitted, assemble
+from binocula.learners.fitting import assemble
 from binocula.learners.methods import Method
 from binocula.learners.training import Training
 from binocula.progress import say, silenced, track
@@ -31,7 +31,9 @@ def run_folds(
     jobs: int,
 ) -> list[Result]:
     """Every split's results, in order. The method `pictured` also gets its worst errors."""
-    earlier = from_leader(lambda: [saved.read(split.repeat, split.fold) for split in splits])
+    earlier = from_leader(
+        lambda: [saved.read(split.repeat, split.fold, split.share) for split in splits]
+    )
     pending = [split for split, results in zip(splits, earlier, strict=True) if not results]
     if len(pending) < len(splits):
         say(f"Resuming: {len(splits) - len(pending)} of {len(splits)} folds are finished.")
@@ -56,7 +58,7 @@ def run_folds(
             "the same command again, with fewer --jobs."
         ) from None
     found = [result for results in [*earlier, *gather(fresh)] for result in results or []]
-    return sorted(found, key=lambda result: (result.repeat, result.fold))
+    return sorted(found, key=lambda result: (result.share, result.repeat, result.fold))
 
 
 def _devices(device: torch.device, jobs: int) -> list[torch.device]:
@@ -76,18 +78,13 @@ def _run(
 ) -> list[Result]:
     training.move_to(device)
     first, results = training.task(split.learn, split.test, split.seed, methods[0]), []
-    done: dict[object, tuple[Fitted, Result]] = {}
     with silenced() if quiet else nullcontext():
         for method in methods:
-            # Without gradient steps the loss plays no part, so such methods share one fit.
-            key = method.separate if method.loss and not training.recipe.uses_loss else method.name
-            if key not in done:
-                task = replace(first, method=method)
-                fitted = assemble(training, task, training.run(task))
-                done[key] = fitted, evaluate_fitted(method.name, fitted, training.data, split.test)
-            fitted, result = done[key]
+            task = replace(first, method=method)
+            fitted = assemble(training, task, training.run(task))
+            result = evaluate_fitted(method.name, fitted, training.data, split.test)
             if method.name == pictured and split.repeat == 1:
                 result = with_mistakes(result, fitted.model(), training.data.cohort)
-            place = {"method": method.name, "repeat": split.repeat, "fold": split.fold}
+            place = {"repeat": split.repeat, "fold": split.fold, "share": split.share}
             results.append(result.model_copy(update=place))
     return results

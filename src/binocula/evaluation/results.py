@@ -8,7 +8,13 @@ import torch
 from numpy.typing import NDArray
 
 from binocula.calibration.calibration import CalibrationInputs
-from binocula.calibration.summaries import Question, column_names, log_likelihood, summarise
+from binocula.calibration.summaries import (
+    Measured,
+    Question,
+    column_names,
+    log_likelihood,
+    summarise,
+)
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
 from binocula.learners.fitting import Fitted
@@ -44,6 +50,7 @@ class Result(Record):
     method: str
     repeat: int = 1
     fold: int = 1
+    share: int = 100  # of the fold's learning patients, in a learning curve
     rows: list[int]
     first: list[bool]
     columns: dict[str, list[float]]
@@ -67,18 +74,21 @@ def evaluate(
     slots: NDArray[np.int64],
     warnings: Mapping[int, list[str]],
     repeats: Mapping[int, int] | None = None,
+    measured: Measured | None = None,
 ) -> Result:
     """`slots` are the cohort's rows behind the `inputs`, and `warnings` are by row."""
     calibration, layout, mask = description.calibration, description.layout, inputs.mask.numpy()
     columns: dict[str, list[float]] = {name: [] for name in column_names(layout)}
     likelihood: list[float | None] = []
     if mask.any():
-        found = summarise(calibration, inputs, layout, Question())
+        known = (measured.values, measured.censored) if measured else ()
+        found = summarise(calibration, inputs, layout, Question(), *known)
         columns = {name: values[mask].tolist() for name, values in found.items()}
-        labels = cohort.outcomes(np.where(mask, slots, -1))
-        sides = cohort.censored_outcomes(np.where(mask, slots, -1))
+        scored = [name for name in layout.names if not (measured and name in measured.names)]
+        labels = cohort.outcomes(np.where(mask, slots, -1), scored)
+        sides = cohort.censored_outcomes(np.where(mask, slots, -1)) * np.isfinite(labels)
         values = log_likelihood(
-            calibration, inputs, layout, *map(torch.from_numpy, (labels, sides))
+            calibration, inputs, layout, *map(torch.from_numpy, (labels, sides)), measured
         )
         labelled = np.isfinite(labels).sum(axis=1) > 0
         likelihood = [v if known else None for v, known in zip(values, labelled, strict=True)]

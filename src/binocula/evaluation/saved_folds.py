@@ -1,8 +1,9 @@
 """A study's folder: what it was started with, and each finished fold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,10 @@ from binocula.outcomes import Layout
 from binocula.outputs.kinds import STUDY
 from binocula.settings import Settings
 
-FORMAT_VERSION = 2
-MARKER = STUDY.marker
+FORMAT_VERSION = 3
+MARKER, LABELS = STUDY.marker, "folds/labels.json"
 _TABLES = ("metrics", "metrics_by_fold", "comparisons", "predictions")
-_MADE = (*REPORT_FILES, *(f"{table}.csv" for table in _TABLES), "folds/repeat-*")
+_MADE = (*REPORT_FILES, *(f"{table}.csv" for table in _TABLES), "folds/repeat-*", LABELS)
 _RESULTS = TypeAdapter(list[Result])
 
 
@@ -34,30 +35,36 @@ class SavedFolds:
     def __init__(self, folder: Path | None, identity: dict[str, Any]) -> None:
         self.folder, self.identity = folder, identity
 
-    @property
-    def finished(self) -> bool:
+    def finished(self, shares: Sequence[int] = ()) -> bool:
+        """Whether every fold is there, also at these `shares` of a learning curve."""
         repeats, folds = (range(1, 1 + self.identity[key]) for key in ("repeats", "folds"))
-        return all(self.read(repeat, fold) for repeat in repeats for fold in folds)
+        wanted = [*product(repeats, folds, [100]), *product([1], folds, shares)]
+        return all(self.read(*place) for place in wanted)
 
-    def read(self, repeat: int, fold: int) -> list[Result] | None:
+    def read(self, repeat: int, fold: int, share: int = 100) -> list[Result] | None:
         """None if the fold has yet to be run, or its file is damaged."""
         try:
-            path = self._path(repeat, fold)
+            path = self._path(repeat, fold, share)
             return _RESULTS.validate_json(path.read_bytes()) if path else None
         except (FileNotFoundError, ValidationError):
             return None
 
     def write(self, results: list[Result]) -> None:
-        if path := self._path(results[0].repeat, results[0].fold):
+        if path := self._path(results[0].repeat, results[0].fold, results[0].share):
             write_text(path, _RESULTS.dump_json(results).decode())
 
-    def _path(self, repeat: int, fold: int) -> Path | None:
-        return self.folder and self.folder / "folds" / f"repeat-{repeat}-fold-{fold}.json"
+    def _path(self, repeat: int, fold: int, share: int) -> Path | None:
+        name = f"repeat-{repeat}-fold-{fold}" + f"-share-{share}" * (share < 100)
+        return self.folder and self.folder / "folds" / f"{name}.json"
 
 
 @contextmanager
 def open_folds(
-    folder: Path | None, training: Training, design: dict[str, Any], overwrite: bool
+    folder: Path | None,
+    training: Training,
+    design: dict[str, Any],
+    overwrite: bool,
+    shares: Sequence[int] = (),
 ) -> Iterator[SavedFolds]:
     """Refuses a folder that was started with other data or settings, unless `overwrite`."""
     identity = identity_of(training, format_version=FORMAT_VERSION, **design)
@@ -69,7 +76,7 @@ def open_folds(
         for file in _made(folder):
             write_text(file, "")  # emptied, not removed, so that its permissions pass on
     elif (folder / MARKER).exists():
-        identity = _resumed(folder, training, identity)
+        identity = _resumed(folder, training, identity, shares)
     write_text(folder / MARKER, json.dumps(identity, indent=1))
     yield SavedFolds(folder, identity)
     for file in _made(folder):
@@ -88,12 +95,14 @@ def _interrupted(folder: Path, identity: dict[str, Any]) -> bool:
     return marker.exists() and marker.read_bytes() == text and not finished
 
 
-def _resumed(folder: Path, training: Training, identity: dict[str, Any]) -> dict[str, Any]:
+def _resumed(
+    folder: Path, training: Training, identity: dict[str, Any], shares: Sequence[int]
+) -> dict[str, Any]:
     """The identity to go on with. A finished study keeps its own recipe and libraries."""
     earlier = read_identity(folder, training.data.layout)
     # Format 1 recorded options that had no effect, and that are now refused.
     free = {*idle_settings(training.recipe, training.data.layout, identity["methods"])}
-    if finished := SavedFolds(folder, earlier).finished:
+    if finished := SavedFolds(folder, earlier).finished(shares):
         free |= {"recipe details", "libraries"}
         if earlier["data"] != identity["data"] and training.recipe.close_views:
             # A recipe without close views decodes a large JPEG at less detail, to other pixels.
@@ -127,4 +136,4 @@ def read_identity(folder: Path, layout: Layout) -> dict[str, Any]:
         ) from None
     if version > FORMAT_VERSION:
         raise BinoculaError(f"{folder} has format {version}. Upgrade Binocula to open it.")
-    return json.loads(json.dumps(earlier)) | {"format_version": FORMAT_VERSION}
+    return {"split": None} | json.loads(json.dumps(earlier)) | {"format_version": FORMAT_VERSION}

@@ -10,20 +10,30 @@ from binocula.learners.methods import METHODS
 from binocula.learners.training import Training
 from binocula.learners.training_set import Indices, TrainingSet
 
+HOLDOUT_PARTS = 100
+
 
 @dataclass(frozen=True)
 class Split:
+    """`share` is the percentage of the fold's learning patients that `learn` holds."""
+
     repeat: int
     fold: int
     learn: Indices
     test: Indices
     seed: int
+    share: int = 100
+
+    def on_both_sides(self, data: TrainingSet) -> set[int]:
+        """The test patients with further exams, which are neither learnt from nor tested."""
+        further = np.delete(data.patients, self.test)
+        return set(further.tolist()) & set(data.patients[self.test].tolist())
 
 
 def random_holdout(data: TrainingSet, share: float, seed: int) -> Split:
     held = np.zeros(len(data.slots), bool)
     if share:
-        parts = min(100, len(set(data.patients)))
+        parts = min(HOLDOUT_PARTS, len(set(data.patients)))
         # Evenly spaced folds, since a rare class fills neighbouring ones.
         chosen = np.linspace(0, parts, max(1, round(share * parts)), False, dtype=int)
         held = np.isin(data.folds(data.everyone, parts, seed), chosen)
@@ -44,8 +54,8 @@ def split_table(training: Training, splits: Sequence[Split]) -> pd.DataFrame:
     data, tables = training.data, []
     patients = data.cohort.rows["patient"].to_numpy()[data.slots.max(axis=1)]
     for split in splits:
-        role = np.full(len(patients), "train", dtype=object)
-        role[split.test] = "test"
+        role = np.full(len(patients), "test", dtype=object)
+        role[split.learn] = "train"
         task = training.task(split.learn, split.test, split.seed, METHODS["copula"])
         for learner in training.recipe.learners:
             role[learner.validation(task)] = "validation"

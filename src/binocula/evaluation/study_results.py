@@ -25,11 +25,15 @@ class Design:
             `validation` is a frozen model's, and `apparent` the same on its training patients.
         parts: the cohort's rows in each named part, such as Development and Test, or each site.
         covariates: the columns that the model read beside the images.
+        given: the targets whose measurements the predictions rest on. They are not scored.
+        compared: the methods are whole studies, whose own reports say who took part.
     """
 
     kind: Literal["holdout", "test", "folds", "split", "validation", "apparent"]
     parts: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)
     covariates: Sequence[str] = ()
+    given: Sequence[str] = ()
+    compared: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class StudyResults:
     methods_text: str
     groups: Groups
     design: Design
+    learning_curve: pd.DataFrame | None = None
 
     @property
     def methods(self) -> list[str]:
@@ -53,6 +58,12 @@ class StudyResults:
     @property
     def folds(self) -> int:
         return max(result.fold for result in self.results)
+
+    @property
+    def unscored(self) -> list[str]:
+        """The given targets, and the events that their measurements settle."""
+        given = self.design.given
+        return [*given, *(e.name for e in self.cohort.layout.derived if e.target in given)]
 
     @cached_property
     def cases(self) -> pd.DataFrame:
@@ -69,6 +80,7 @@ class StudyResults:
         cases = pd.concat(frames, ignore_index=True)
         for target in self.cohort.layout.reported:
             exact = self.cohort.censored(target.name) == 0  # a limit has no error to measure
+            exact &= target.name not in self.unscored
             truth = np.where(exact, self.cohort.label(target.name), np.nan)[cases["_row"]]
             if not target.per_view:  # a patient's outcome counts once an exam
                 truth = pd.Series(truth).groupby(cases["_first"].cumsum()).transform("first")
@@ -87,10 +99,21 @@ class StudyResults:
         return pd.DataFrame(records, columns=["method", "repeat", "fold", "_row", "_status"])
 
     def predictions(self) -> pd.DataFrame:
-        """Refused images come last."""
-        keys, cases = ["method", "repeat", "fold"], self.cases
-        if len(self.refused):
-            cases = pd.concat([cases, self.refused], ignore_index=True)
+        """A row an image: an eye's further photographs, then refused ones, come last."""
+        keys = ["method", "repeat", "fold"]
+        further = pd.DataFrame(
+            [
+                (r.method, r.repeat, r.fold, first, row, r.repeat_statuses[row])
+                for r in self.results
+                for row, first in r.repeats.items()
+            ],
+            columns=[*keys, "_row", "_own_row", "_own_status"],
+        )
+        parts = [self.cases]
+        if len(further):
+            shared = further.merge(self.cases, on=[*keys, "_row"])
+            parts.append(shared.assign(_row=shared["_own_row"], _status=shared["_own_status"]))
+        cases = pd.concat(parts + [self.refused] * bool(len(self.refused)), ignore_index=True)
         values = cases[list(self.results[0].columns)].assign(status=cases["_status"])
         rows, cutoff = cases["_row"].to_numpy(), self.cohort.layout.myopia_cutoff
         return pd.concat([cases[keys], identified(self.cohort, rows, values, cutoff)], axis=1)

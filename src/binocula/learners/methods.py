@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from binocula.errors import BinoculaError
 from binocula.networks.network import Architecture
 from binocula.outcomes import Layout
+from binocula.progress import say
 from binocula.settings import Settings
+
+_FEATURED = ("adapters-copula", "copula", "copula-kernel")
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,23 @@ def choose_methods(
             )
         methods.append(method)
     return methods
+
+
+def featured(methods: Sequence[Method]) -> Method:
+    """The one that a report opens with."""
+    return next((METHODS[name] for name in _FEATURED if METHODS[name] in methods), methods[-1])
+
+
+def distinct_methods(methods: Sequence[Method], uses_loss: bool, named: bool) -> list[Method]:
+    """Without gradient steps the loss plays no part, so methods that differ in it alone are one."""
+    alike = [] if uses_loss else [m for m in methods if m.loss and not m.separate]
+    if len(alike) < 2:
+        return list(methods)
+    kept = featured(alike)
+    if named:
+        names = ", ".join(method.name for method in alike)
+        say(f"Note: this recipe trains no network, so {names} are one method: {kept.name}.")
+    return [method for method in methods if method == kept or method not in alike]
 
 
 def default_method(settings: Settings) -> Method:

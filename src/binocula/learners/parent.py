@@ -19,7 +19,7 @@ from binocula.data.fields import field_of
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.learners.features import FrozenFeatures
-from binocula.learners.training_set import TrainingSet
+from binocula.learners.training_set import Indices, TrainingSet
 from binocula.model.description import Ancestor
 from binocula.model.model import Model
 from binocula.networks.network import Network
@@ -123,19 +123,21 @@ class Parent:
         outputs: Tensor = deepcopy(network.head).cpu()(features.flatten(0, 1))
         return outputs.unflatten(0, features.shape[:2])
 
-    def prior(self, data: TrainingSet, covariates: Sequence[str]) -> Prior:
-        """Of its own covariates, those that are not among `covariates` count as gaps."""
+    def prior(self, data: TrainingSet, covariates: Sequence[str], exams: Indices) -> Prior:
+        """For the pooled `exams`. Its covariates that are not among `covariates` count as gaps."""
         calibration, places = self.description.calibration, self.targets(data.layout)
         groups = [torch.stack([self.outputs(n) for n in group]).mean(0) for group in self.networks]
-        outputs = torch.cat(groups, dim=2).double()
+        pool = data.pool(exams)
+        outputs = pool.mean(torch.cat(groups, dim=2).double()[exams])
+        mask = torch.from_numpy(pool.slots >= 0)
         values = [outputs[..., :0]]
         for covariate in self.description.covariates:
             if field_of(covariate.name) in map(field_of, covariates):
-                encoded = encode_covariates([covariate], data.cohort, data.slots)[0]
+                encoded = encode_covariates([covariate], data.cohort, pool.stating)[0]
                 values.append(torch.from_numpy(encoded))
             else:
-                values.append(outputs.new_full((*data.mask.shape, covariate.width), torch.nan))
-        inputs = fusion_inputs(outputs, data.mask, torch.cat(values, dim=2))[0]
+                values.append(outputs.new_full((*mask.shape, covariate.width), torch.nan))
+        inputs = fusion_inputs(outputs, mask, torch.cat(values, dim=2))[0]
         weights = torch.tensor(calibration.fusion.weights, dtype=torch.float64)
         means = torch.einsum("evi,sti->sevt", inputs, weights)
         unknown = torch.full_like(means[..., 0], torch.nan)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import Covariate, encode_covariates
-from binocula.data.splits import assign_folds
+from binocula.data.splits import assign_folds, strata_of
 from binocula.model.pooling import Pool, photograph_table
 from binocula.outcomes import Layout
 
@@ -96,12 +96,11 @@ class TrainingSet:
 
     def folds(self, exams: Indices, count: int, seed: int) -> Indices:
         """The fold of each of `exams`, by patient and stratified on the rarest binary target."""
-        names = [target.name for target in self.layout.reported if target.binary]
-        flags = [np.append(self.cohort.label(name), np.nan)[self.slots[exams]] for name in names]
-        in_any_view = np.array([np.fmax.reduce(by_view, axis=1) for by_view in flags])
-        return assign_folds(
-            self.patients[exams], in_any_view.reshape(-1, len(exams)).T, count, seed
-        )
+        return assign_folds(self.patients[exams], self.cohort.flags(self.slots[exams]), count, seed)
+
+    def stratifies(self, count: int) -> bool:
+        """Whether `folds` of everyone has any strata to keep."""
+        return len(set(strata_of(self.patients, self.cohort.flags(self.slots), count))) > 1
 
     def covariates(self, names: Sequence[str], learn: Indices) -> tuple[list[Covariate], Tensor]:
         """The covariates as scaled on `learn`, and every exam's values (exams, views, width)."""

@@ -12,22 +12,6 @@ from binocula.calibration.prior import Prior
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.thresholds import choose_thresholds
 from binocula.outcomes import Layout
-from binocula.quality.appearance import Appearance
-from binocula.quality.familiarity import Familiarity
-
-
-def fitted_parts(
-    inputs: CalibrationInputs,
-    appearance: Appearance,
-    labels: Tensor,
-    patients: NDArray[np.int64],
-    layout: Layout,
-    censored: Tensor | None = None,
-) -> dict[str, Any]:
-    """By field of `Description`, for networks that are trained already."""
-    familiarity = Familiarity.fit(appearance, inputs.mask, patients, layout.eyes)
-    calibrated = calibrated_parts(inputs, labels, patients, layout, censored=censored)
-    return calibrated | {"familiarity": familiarity}
 
 
 def calibrated_parts(

@@ -20,7 +20,8 @@ from binocula.model.description import Description
 from binocula.model.embedding import embedding_table
 from binocula.model.export import export_onnx
 from binocula.model.heatmaps import write_heat_maps
-from binocula.model.prediction import CohortOutputs, Watcher, prediction_table, run_networks
+from binocula.model.photographs import Watcher
+from binocula.model.prediction import CohortOutputs, prediction_table, run_networks
 from binocula.model.storage import MARKER, WEIGHTS, Networks, read_model, write_model
 from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import torch
 
 from binocula.calibration.calibration import CalibrationInputs
 from binocula.calibration.measurements import weigh_measurements
-from binocula.calibration.summaries import Question, column_names, summarise
+from binocula.calibration.summaries import Measured, Question, column_names, summarise
 from binocula.data.cohort import Cohort
 from binocula.data.covariates import encode_covariates
 from binocula.data.problems import raise_stops
@@ -39,6 +40,15 @@ class CohortOutputs:
     digests: list[str]
     repeats: dict[int, int]
     stating: Slots
+
+    def __getitem__(self, exams: Slots) -> Self:
+        by_exam = ("slots", "inputs", "appearance", "stating")
+        return replace(self, **{name: getattr(self, name)[exams] for name in by_exam})
+
+    @property
+    def answered(self) -> Slots:
+        """`slots`, with -1 for a refused image."""
+        return np.where(self.inputs.mask.numpy(), self.slots, -1)
 
 
 def run_networks(
@@ -71,31 +81,42 @@ def run_networks(
     )
 
 
+def measurements(
+    description: Description, seen: CohortOutputs, given: Sequence[str]
+) -> tuple[Measured | None, dict[int, list[str]]]:
+    """The credible values of the `given` targets, and each row's warnings with those on them."""
+    cohort, layout, warnings = seen.cohort, description.layout, defaultdict(list, seen.warnings)
+    if not given:
+        return None, warnings
+    faultless = np.append(cohort.rows["fault"] == "", False)
+    trusted = np.where(faultless[seen.stating], seen.stating, -1)
+    labels = torch.from_numpy(cohort.outcomes(trusted, list(given)))
+    censored = torch.from_numpy(cohort.censored_outcomes(trusted))
+    credible, doubts = weigh_measurements(
+        description.calibration, seen.inputs, layout, labels, censored
+    )
+    assert credible is not None
+    for target in map(layout.target, given):
+        for row, grade in cohort.unknown_grades(target).items():
+            unused = f"the measured {target.name} ({grade:g}) is no known grade and was not used"
+            warnings[row] = [unused, *warnings[row]]
+    contradicted = {int(seen.slots[slot]): notes for slot, notes in doubts.items()}
+    for row in range(len(cohort.rows)):
+        warnings[row] = [*contradicted.get(seen.repeats.get(row, row), []), *warnings[row]]
+    return Measured(given, credible, censored * credible.isfinite()), warnings
+
+
 def prediction_table(
     description: Description, seen: CohortOutputs, question: Question, given: list[str]
 ) -> pd.DataFrame:
     """One row for each of the cohort's, in order."""
     cohort, mask = seen.cohort, seen.inputs.mask.numpy()
     layout = question.asked_of(description.layout)
-    faultless = np.append(cohort.rows["fault"] == "", False)
-    trusted = np.where(faultless[seen.stating], seen.stating, -1)
     # The row whose answer each row shares: its own, unless it is a repeat.
     answering = [seen.repeats.get(row, row) for row in range(len(cohort.rows))]
-    labels = torch.from_numpy(cohort.outcomes(trusted, given))
-    censored = torch.from_numpy(cohort.censored_outcomes(trusted))
-    measured, doubts = weigh_measurements(
-        description.calibration, seen.inputs, layout, labels if given else None, censored
-    )
-    censored = censored * (labels if measured is None else measured).isfinite()
-    warnings = defaultdict(list, seen.warnings)
-    for target in (target for target in layout.targets if target.name in given):
-        for row, grade in cohort.unknown_grades(target).items():
-            unused = f"the measured {target.name} ({grade:g}) is no known grade and was not used"
-            warnings[row] = [unused, *warnings[row]]
-    contradicted = {int(seen.slots[slot]): notes for slot, notes in doubts.items()}
-    for row, first in enumerate(answering):
-        warnings[row] = [*contradicted.get(first, []), *warnings[row]]
-    columns = summarise(description.calibration, seen.inputs, layout, question, measured, censored)
+    measured, warnings = measurements(description, seen, given)
+    known = (measured.values, measured.censored) if measured else ()
+    columns = summarise(description.calibration, seen.inputs, layout, question, *known)
     values = pd.DataFrame(
         {name: column[mask] for name, column in columns.items()}, seen.slots[mask]
     )

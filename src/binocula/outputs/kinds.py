@@ -76,5 +76,6 @@ HEAT_MAPS = Kind("folder of heat maps", "heat-maps.txt", ("ROW_IMAGE_TARGET.png"
 CHECK = Kind("check", "check.html", ("<title>Data check</title>", "'none'; img-src data:"))
 STUDY = Kind("study", "study.json", ('"format_version"', '"recipe details"'))
 VALIDATION = Kind("validation", "validation.json", ('"label_ranges"', '"recalibration_patients"'))
+COMPARISON = Kind("comparison", "comparison.json", ('"studies"', '"differences"'))
 SIMULATION = Kind("simulation", "simulation.json", ('{"kind": ', '"patients": ', '"rho": '))
 DEMO = Kind("demo", "demo.txt", ("Made by `binocula demo`",))

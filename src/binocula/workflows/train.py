@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from binocula.data.cohort import Cohort
 from binocula.errors import BinoculaError
+from binocula.evaluation.chosen_splits import named_test
 from binocula.evaluation.mistakes import with_mistakes
 from binocula.evaluation.results import evaluate_fitted
 from binocula.evaluation.splits import Split, random_holdout
@@ -24,16 +27,21 @@ from binocula.learners.training import Training
 from binocula.model.model import Model, load
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL
-from binocula.report.methods import training_text
+from binocula.reading.selection import anonymous
+from binocula.report.designs import holdout_text
+from binocula.report.methods import training_text, with_methods
 from binocula.report.study import Study, make_study
 from binocula.settings import Settings
+
+_HOLDOUT = 0.2
 
 
 def train(
     cohort: Cohort,
     *,
     out: PathLike | None = None,
-    holdout: float = 0.2,
+    holdout: float = _HOLDOUT,
+    test: str | None = None,
     by: str | Sequence[str] = (),
     gallery: bool = False,
     overwrite: bool = False,
@@ -47,6 +55,8 @@ def train(
         out: a folder to save the model in. The same call again then resumes a broken run.
         holdout: the share of patients to test on, for the report; 0 for no test. Once they have
             been tested, the pretrained recipes refit their closed-form parts on everyone.
+        test: a condition for the test exams, such as `site=B` or `visit>=2024-03-01`, in place
+            of a random share. The saved model is then the very one that was tested.
         by: columns for subgroups in the report.
         gallery: put the images with the worst errors in the report.
         overwrite: replace an earlier model in `out`.
@@ -56,6 +66,8 @@ def train(
     """
     if not 0 <= holdout <= 0.5:
         raise BinoculaError(f"--holdout is a share from 0 to 0.5, not {holdout}.")
+    if test is not None:
+        refuse_ignored({"holdout": holdout != _HOLDOUT}, {"holdout": "--test names the patients"})
     if not holdout:
         given = {"by": by, "gallery": gallery}
         refuse_ignored(given, dict.fromkeys(given, "--holdout 0 makes no report"))
@@ -64,10 +76,14 @@ def train(
     inputs = [*cohort.files, options.weights, *(start.files if start else ())]
     with reading(*inputs), claim(out, MODEL, overwrite) as output:
         training = Training.start(cohort, options, learners, Parent(start) if start else None)
-        identity = identity_of(training, holdout=holdout)
+        identity = identity_of(training, holdout=holdout, test=test)
         if output:
             training = training.resumable(Checkpoint.beside(output.path, identity))
-        split = random_holdout(training.data, holdout, options.seed)
+        split = (
+            random_holdout(training.data, holdout, options.seed)
+            if test is None
+            else named_test(training.data, test, options.seed)
+        )
         model = _train(training, split, identity, groups, gallery)
         if output:
             model.write(output)
@@ -103,43 +119,32 @@ def _train(
     if not result.rows:
         raise BinoculaError(
             "The model refused every held-out image, so it cannot be tested. Look at the images, "
-            "or pass a larger --holdout."
+            "or test on other patients. For another camera, `binocula validate "
+            "--accept-unfamiliar` measures a model that was trained without them."
         )
     results = [
         evaluate_fitted(mean.name, baseline, data, split.test),
         with_mistakes(result, fitted.model(), data.cohort) if gallery else result,
     ]
-    tested = len(set(data.patients[split.test]))
-    text = (
-        f"Of {len(set(data.patients)):,} patients, {tested:,} were drawn at random for testing "
-        "and took no part in fitting the model that was tested. "
-        f"{training_text(identity, data.layout, [mean, method], results)}"
-    )
-    if any(learner.refits for learner in training.recipe.learners):
+    test = identity["test"]
+    text = [
+        *holdout_text(data, split, anonymous(test) if test else ""),
+        *training_text(identity, data.layout, results),
+    ]
+    if not test and any(learner.refits for learner in training.recipe.learners):
         whole = replace(task, learn=data.everyone, test=split.test[:0])
         fitted = assemble(training, whole, training.run(whole, trained)).with_thresholds_of(fitted)
-        text += (
-            " After the test, the saved model's ridge regression and calibration were "
-            "refitted on all patients; it keeps the thresholds that were tested."
+        text.append(
+            "After the test, the saved model's ridge regression and calibration were refitted on "
+            "all patients." + " It keeps the thresholds that were tested." * bool(result.thresholds)
         )
-    title, used = "Training report", data.rows(data.everyone)
-    study = make_study(
-        StudyResults(
-            title,
-            data.cohort,
-            used,
-            data.cohort.problems,
-            results,
-            method.name,
-            text,
-            groups,
-            Design(
-                "holdout",
-                {"Development": data.rows(split.learn), "Test": data.rows(split.test)},
-                training.settings.covariates,
-            ),
-        )
+    parts = {"Development": data.rows(split.learn), "Test": data.rows(split.test)}
+    design = Design("test" if test else "holdout", parts, training.settings.covariates)
+    used, problems = np.concatenate(list(parts.values())), data.cohort.problems
+    found = StudyResults(
+        "Training report", data.cohort, used, problems, results, method.name, "", groups, design
     )
+    study = make_study(with_methods(found, text, identity["libraries"]))
     answered = data.cohort.rows["patient"].iloc[result.rows].nunique()
     return _with_performance(fitted.model(), study, method.name, answered)
 

@@ -5,38 +5,32 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import torch
-from numpy.typing import NDArray
 
 from binocula.data.cohort import Cohort
 from binocula.data.events import with_events
-from binocula.data.problems import Problem, raise_stops
+from binocula.data.fields import field_of
+from binocula.data.problems import raise_stops
 from binocula.errors import BinoculaError
+from binocula.evaluation import frozen
+from binocula.evaluation.baselines import mean_baseline
 from binocula.evaluation.definitions import with_definition_of
 from binocula.evaluation.mistakes import with_mistakes
-from binocula.evaluation.results import evaluate
+from binocula.evaluation.new_patients import APPARENT, Tested
 from binocula.evaluation.study_results import Design, StudyResults
-from binocula.evaluation.subgroups import subgroups
+from binocula.evaluation.subgroups import Groups, subgroups
 from binocula.files import PathLike, write_text
 from binocula.model import storage
-from binocula.model.assembly import fitted_parts
-from binocula.model.card import training_summary
 from binocula.model.model import Model
 from binocula.model.prediction import CohortOutputs, run_networks
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL, VALIDATION
-from binocula.progress import say
-from binocula.quality.checks import label_problems
-from binocula.quality.known_pictures import KnownPictures
+from binocula.quality.familiarity import Familiarity
 from binocula.ranks import ranks
 from binocula.reading.reader import Sources, check_no_options, read_cohort
+from binocula.report.designs import validation_text
+from binocula.report.methods import with_methods
 from binocula.report.study import Study, make_study
-
-_APPARENT = (
-    "This is no validation: the model learnt from all these patients, so the figures flatter it. "
-    "`binocula cv` measures accuracy on them."
-)
+from binocula.settings import split_names
 
 
 def validate(
@@ -44,6 +38,7 @@ def validate(
     cohort: Cohort | Sources,
     *,
     out: PathLike | None = None,
+    given: str | Sequence[str] = (),
     recalibrate: PathLike | None = None,
     event: str | Sequence[str] = (),
     by: str | Sequence[str] = (),
@@ -57,32 +52,47 @@ def validate(
     Arguments:
         cohort: a cohort, or sheets and DataFrames to read the model's targets from.
         out: a folder for the report.
-        recalibrate: a folder for a new model: the same networks, calibrated on this cohort.
+        given: targets whose cells are measurements to condition on, and not to score.
+        recalibrate: a folder for a new model: the same networks, calibrated on this cohort. The
+            report estimates its accuracy by cross-validation.
         event: thresholds such as `long=al>=26`, reported as high myopia is.
         by: columns for subgroups in the report.
         gallery: put the images with the worst errors in the report.
         accept_unfamiliar: include images unlike the training images, such as another camera's.
         options: those of `read_cohort`, such as `targets` and `images`.
     """
+    layout, measured = model.description.layout, [*map(model.target_name, split_names(given))]
+    if set(measured) == set(layout.names):
+        raise BinoculaError("--given names every target, which leaves nothing to validate.")
     if isinstance(cohort, Cohort):
         check_no_options(options)
     else:
-        own = [target.request for target in model.description.layout.targets]
-        cohort = read_cohort(cohort, options.pop("targets", None) or own, **options)
+        wanted = split_names(options.pop("targets", None) or [t.request for t in layout.targets])
+        named = {field_of(request.partition(":")[0]) for request in wanted}
+        wanted += [layout.target(name).request for name in measured if field_of(name) not in named]
+        cohort = read_cohort(cohort, wanted, **options)
     model = _with_events(model, event)
     with (
         reading(*model.files, *cohort.files),
         claim(out, VALIDATION, overwrite) as report,
         claim(recalibrate, MODEL, overwrite) as successor,
     ):
-        study, new = _validate(model, cohort, by, gallery, accept_unfamiliar, bool(successor))
+        cohort = with_definition_of(model.description.layout, cohort)
+        raise_stops(cohort.problems)
+        cohort = model.aligned(cohort, layout.names if successor else measured)
+        groups = subgroups(cohort, by)
+        seen = run_networks(model.description, model.networks, cohort, not accept_unfamiliar)
+        tested = Tested.among(model.description.pictures, seen, measured)
+        if successor:
+            tested.check_can_recalibrate()
+        study = _study(model, tested, measured, groups, gallery, bool(successor))
         if report and ranks().leads:
             with report.writing(outdated=storage.REPORT_FILES) as draft:
                 study.write(draft)
                 provenance = model.description.provenance.model_dump_json(indent=1)
                 write_text(draft / VALIDATION.marker, provenance)
-        if successor and new:
-            new.write(successor)
+        if successor:
+            _recalibrated(model, tested.seen).write(successor)
     return study
 
 
@@ -94,120 +104,56 @@ def _with_events(model: Model, events: str | Sequence[str]) -> Model:
     return replace(model, description=model.description.model_copy(update=changes))
 
 
-def _validate(
+def _study(
     model: Model,
-    cohort: Cohort,
-    by: str | Sequence[str],
+    tested: Tested,
+    given: Sequence[str],
+    groups: Groups,
     gallery: bool,
-    accept_unfamiliar: bool,
     recalibrate: bool,
-) -> tuple[Study, Model | None]:
-    description, layout = model.description, model.description.layout
-    cohort = with_definition_of(layout, cohort)
-    raise_stops(cohort.problems)
-    cohort, groups = (
-        model.aligned(cohort, layout.names if recalibrate else []),
-        subgroups(cohort, by),
-    )
-    seen = run_networks(description, model.networks, cohort, not accept_unfamiliar)
-    cohort, refused = (
-        seen.cohort,
-        {r: why for r, why in seen.refusals.items() if cohort.has_image[r]},
-    )
-    notes = [
-        Problem("refused image", cohort.where(r), f"refused: {why}", False)
-        for r, why in refused.items()
-    ]
-    for note in notes:
-        say(str(note))
-    known = _known_patients(description.pictures, seen)
-    slots = np.where(seen.inputs.mask.numpy() & ~known[seen.slots], seen.slots, -1)
-    novelty = _novelty(description.pictures, cohort.rows["patient"][known].nunique())
-    apparent = known.any() and not np.isfinite(cohort.outcomes(slots)).any()
-    if apparent and recalibrate:
-        raise BinoculaError(f"{_APPARENT} --recalibrate needs other patients.")
-    if apparent:
-        slots, novelty = np.where(seen.inputs.mask.numpy(), seen.slots, -1), _APPARENT
-        known = np.zeros_like(known)
-    usable = np.flatnonzero(np.isfinite(cohort.outcomes(slots)).any(axis=1))
-    if not len(usable):
-        remedy = " For images of another camera, pass --accept-unfamiliar." * bool(refused)
-        raise BinoculaError(f"No accepted image has a label for {', '.join(layout.names)}.{remedy}")
+) -> Study:
+    description, seen, cohort = model.description, tested.seen, tested.seen.cohort
+    own = frozen.evaluate_frozen("model", description, seen, given)
+    own = own.model_copy(update={"refusals": tested.refusals})
+    results = [mean_baseline(own, cohort)]
+    covariates = [covariate.name for covariate in description.covariates]
+    if (given or covariates) and frozen.can_calibrate(seen):
+        results.append(frozen.no_image_baseline(description, seen, given))
+    results.append(with_mistakes(own, model, cohort) if gallery else own)
     if recalibrate:
-        raise_stops(label_problems(cohort, np.isin(np.arange(len(cohort.rows)), slots)))
-    result = evaluate(
-        "model", description, seen.inputs[usable], cohort, slots[usable], seen.warnings
+        results += frozen.recalibrated_results(description, seen, given)
+    found = StudyResults(
+        "Fit to the training patients" if tested.apparent else "Validation report",
+        cohort,
+        np.array([*own.rows, *own.repeats]),
+        [*cohort.problems, *tested.problems],
+        results,
+        "model",
+        "",
+        groups,
+        Design("apparent" if tested.apparent else "validation", {}, covariates, given),
     )
-    result = with_mistakes(result, model, cohort) if gallery else result
-    origin = " It was trained on simulated images." * description.provenance.simulated
-    text = (
-        f"The model was applied unchanged. {training_summary(description, accuracy=False)}{origin}"
-    )
-    problems = [*cohort.problems, *notes]
-    problems += [
-        Problem("image of a patient known to the model", cohort.where(row), "left out.", False)
-        for row in np.flatnonzero(known & cohort.has_image).tolist()
-    ]
-    study = make_study(
-        StudyResults(
-            "Fit to the training patients" if apparent else "Validation report",
-            cohort,
-            np.array(result.rows),
-            problems,
-            [result],
-            "model",
-            text,
-            groups,
-            Design(
-                "apparent" if apparent else "validation",
-                {},
-                [c.name for c in description.covariates],
-            ),
-        ),
-        novelty,
-    )
-    if apparent:
-        study = replace(study, findings=[_APPARENT, *study.findings])
-    if known.any() or not description.pictures.complete:
-        say(f"Note: {novelty}")
-    return study, _recalibrated(model, seen, usable) if recalibrate else None
+    text = validation_text(description, found, recalibrate)
+    study = make_study(with_methods(found, text, description.libraries), tested.novelty)
+    return replace(study, findings=[APPARENT, *study.findings]) if tested.apparent else study
 
 
-def _known_patients(pictures: KnownPictures, seen: CohortOutputs) -> NDArray[np.bool_]:
-    """By row. One known picture is enough: the fellow eye and later visits are not new either."""
-    patients = seen.cohort.rows["patient"]
-    return patients.isin(patients[pictures.among(seen.digests)]).to_numpy()
-
-
-def _novelty(pictures: KnownPictures, left_out: int) -> str:
-    text = (
-        "No picture tested is identical to one that the model learnt from."
-        if pictures.complete
-        else "The model keeps no record of its training pictures, so it is not known whether "
-        "these patients are new to it."
-    )
-    if left_out:
-        text += f" Patients left out because it had learnt from their pictures: {left_out:,}."
-    return text
-
-
-def _recalibrated(model: Model, seen: CohortOutputs, exams: NDArray[np.int64]) -> Model:
-    layout, inputs, slots = model.description.layout, seen.inputs[exams], seen.slots[exams]
-    labels = torch.from_numpy(seen.cohort.outcomes(np.where(inputs.mask.numpy(), slots, -1)))
-    censored = torch.from_numpy(seen.cohort.censored_outcomes(slots)) * labels.isfinite()
-    patients, names = pd.factorize(seen.cohort.rows["patient"].to_numpy()[slots.max(axis=1)])
+def _recalibrated(model: Model, seen: CohortOutputs) -> Model:
+    description, patients = model.description, frozen.patient_numbers(seen)
+    shown = set(seen.answered[seen.answered >= 0].tolist())
+    shown |= {row for row, first in seen.repeats.items() if first in shown}
     unmeasured = {
-        "recalibration_patients": len(names),
+        "recalibration_patients": len(set(patients)),
         "test_patients": 0,
         "performance": {},
         "findings": [],
     }
+    mask, eyes = seen.inputs.mask, description.layout.eyes
     changes = {
-        "bit_depth": seen.cohort.bit_depth or model.description.bit_depth,
-        **fitted_parts(inputs, seen.appearance[exams], labels, patients, layout, censored=censored),
-        "pictures": model.description.pictures.including(
-            [seen.digests[row] for row in slots[inputs.mask.numpy()]]
-        ),
-        "provenance": model.description.provenance.model_copy(update=unmeasured),
+        "bit_depth": seen.cohort.bit_depth or description.bit_depth,
+        "familiarity": Familiarity.fit(seen.appearance, mask, patients, eyes),
+        "pictures": description.pictures.including([seen.digests[row] for row in sorted(shown)]),
+        "provenance": description.provenance.model_copy(update=unmeasured),
     }
-    return Model(model.description.model_copy(update=changes), model.networks)
+    calibrated = frozen.calibrated_on(description, seen)
+    return Model(calibrated.model_copy(update=changes), model.networks)
