@@ -6,18 +6,22 @@ from scipy import special, stats
 from sklearn import metrics
 from statsmodels.stats.multitest import multipletests
 
+from binocula.evaluation.jackknife import Patients
 from binocula.evaluation.metrics import binary_metrics, continuous_metrics
-from binocula.evaluation.statistics import _holm, corrected_t_test
+from binocula.evaluation.significance import corrected_t_test, holm
 
 RNG = np.random.default_rng(0)
-COUNTS = RNG.integers(0, 3, 400)
+PATIENTS = Patients(RNG.integers(0, 100, 400), 100)
+SAMPLES = pytest.mark.parametrize("left_out", [-1, 0, 57], ids=["all", "first out", "another out"])
 
 
-def test_continuous_metrics_of_a_weighted_draw():
+@SAMPLES
+def test_continuous_metrics(left_out):
     truth = RNG.normal(26, 2, 400)
     mean = truth + RNG.normal(0.2, 1, 400)
-    found = continuous_metrics(COUNTS[None] * 1.0, truth, mean, mean - 1.2, mean + 1.2)
-    truth, mean = truth.repeat(COUNTS), mean.repeat(COUNTS)
+    found = continuous_metrics(PATIENTS, truth, mean, mean - 1.2, mean + 1.2)
+    kept = PATIENTS.owners != left_out
+    truth, mean = truth[kept], mean[kept]
     error = stats.describe(mean - truth)
     expected = {
         "mse": metrics.mean_squared_error(truth, mean),
@@ -32,14 +36,18 @@ def test_continuous_metrics_of_a_weighted_draw():
         "coverage": stats.percentileofscore(abs(mean - truth), 1.2) / 100,
         "width": 2.4,
     }
-    assert {name: values[0] for name, values in found.items()} == pytest.approx(expected)
+    assert {name: one.values[1 + left_out] for name, one in found.items()} == pytest.approx(
+        expected
+    )
 
 
-def test_binary_metrics_of_a_weighted_draw_with_ties():
+@SAMPLES
+def test_binary_metrics_with_ties(left_out):
     risk = RNG.integers(1, 20, 400) / 20
     truth = 1.0 * (RNG.random(400) < risk**2)
-    found = binary_metrics(COUNTS[None] * 1.0, truth, risk, np.full(400, 0.32))
-    truth, risk = truth.repeat(COUNTS), risk.repeat(COUNTS)
+    found = binary_metrics(PATIENTS, truth, risk, np.full(400, 0.32))
+    kept = PATIENTS.owners != left_out
+    truth, risk = truth[kept], risk[kept]
     logits = special.logit(risk)
     expected = {
         "auc": metrics.roc_auc_score(truth, risk),
@@ -57,7 +65,9 @@ def test_binary_metrics_of_a_weighted_draw_with_ties():
         "ppv": metrics.precision_score(truth, risk > 0.32),
         "npv": metrics.precision_score(truth, risk > 0.32, pos_label=0),
     }
-    assert {name: values[0] for name, values in found.items()} == pytest.approx(expected)
+    for name, value in expected.items():
+        one_step = 0.01 * (name.startswith("calibration") and left_out >= 0)
+        assert found[name].values[1 + left_out] == pytest.approx(value, abs=1e-6 + one_step), name
 
 
 def test_the_corrected_test_is_a_t_test_with_inflated_variance():
@@ -69,4 +79,4 @@ def test_the_corrected_test_is_a_t_test_with_inflated_variance():
 
 def test_holm():
     p = pd.Series([0.04, 0.001, 0.03, 0.8])
-    np.testing.assert_allclose(_holm(p), multipletests(p, method="holm")[1])
+    np.testing.assert_allclose(holm(p), multipletests(p, method="holm")[1])

@@ -1,5 +1,6 @@
 """Subgroups of a cohort's rows, from other columns of its sheets."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from binocula.settings import split_names
 
 MIN_PATIENTS = 5
 _MAX_GROUPS = 30
+_LAST = ("missing", "other")
+_NUMBER = re.compile(r"((?:(?<![\w.])-)?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 Groups = dict[str, NDArray[np.str_]]
 
 
@@ -42,3 +45,14 @@ def subgroups(cohort: Cohort, by: str | Sequence[str]) -> Groups:
             )
         groups[name] = labels.to_numpy(str)
     return groups
+
+
+def in_natural_order(labels: NDArray[np.str_]) -> list[str]:
+    """Numbers by value, so that `<5` and `5 to 9` come before `10 to 14`."""
+
+    def place(label: str) -> tuple[bool, list[str | float]]:
+        parts = _NUMBER.split(label.replace("−", "-").lstrip("<≤>≥=+ ").casefold())
+        pieces: list[str | float] = [float(p) if i % 2 else p for i, p in enumerate(parts)]
+        return label in _LAST, pieces
+
+    return sorted(np.unique(labels).tolist(), key=place)

@@ -34,3 +34,12 @@ def share(value: float) -> str:
     if 0.9995 <= value < 1 - _ROUNDING_ERROR:
         return ">99.9%"
     return f"{value:z.1%}".replace("-", "−")
+
+
+def quantity(value: float, unit: str) -> str:
+    return f"{number(value)} {unit}".rstrip()
+
+
+def p_value(p: float) -> str:
+    """With its sign, to follow a `p`."""
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
