@@ -47,7 +47,7 @@ class Covariate(Record):
             return cls(
                 name=name, mean=values.mean(), sd=values.std(ddof=0) or 1, low=low, high=high
             )
-        counts = _categories(cells).value_counts()
+        counts = categories(cells).value_counts()
         levels = counts[counts >= _MIN_COUNT].sort_index() / counts.sum()
         if not 0 < len(levels) <= MAX_CATEGORIES:
             raise BinoculaError(
@@ -63,7 +63,7 @@ class Covariate(Record):
     def encode(self, cells: pd.Series, stated: Range | None = None) -> Encoded:
         """`stated` is the user's range of real values."""
         if self.levels:
-            found = _categories(cells)
+            found = categories(cells)
             known = found.isin(self.levels).to_numpy()
             columns = [
                 ((found == name) - share).where(known) for name, share in self.levels.items()
@@ -95,7 +95,7 @@ def holds_numbers(cells: pd.Series) -> bool:
     return values.count() > len(causes) and not graded
 
 
-def _categories(cells: pd.Series) -> pd.Series:
+def categories(cells: pd.Series) -> pd.Series:
     names = {c: _SAME.get(tidy(c), tidy(c)) for c in cells.unique() if not is_missing(c)}
     return cells.map(names)
 
