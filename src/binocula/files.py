@@ -51,18 +51,27 @@ def keep_permissions(old: Path, new: Path) -> None:
             new.chmod(earlier.st_mode & 0o707)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with writing_file(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    """Writes a table in which no text is a formula to a spreadsheet."""
+    write_text(path, csv_text(table))
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """A table in which no text is a formula to a spreadsheet."""
     table = table.rename(columns=_as_text)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map({value: _as_text(value) for value in table[name].unique()})
+    for place, (_, cells) in enumerate(list(table.items())):  # two columns may share a header
+        if cells.dtype.kind not in "iufb":
+            table.isetitem(place, cells.map({value: _as_text(value) for value in cells.unique()}))
     text = table.to_csv(index=False, lineterminator="\n", float_format="%.8g")
-    write_text(path, text if text.isascii() else "\ufeff" + text)  # Excel needs the mark for UTF-8
+    return text if text.isascii() else "\ufeff" + text  # Excel needs the mark for UTF-8
 
 
 def _as_text(value: object) -> object:

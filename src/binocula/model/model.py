@@ -1,6 +1,6 @@
 """The trained model that users hold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,7 @@ from binocula.model.export import export_onnx
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.photographs import Watcher
 from binocula.model.prediction import CohortOutputs, prediction_table, run_networks
-from binocula.model.storage import MARKER, WEIGHTS, Networks, read_model, write_model
+from binocula.model.storage import MARKER, WEIGHTS, Networks, Report, read_model, write_model
 from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
 from binocula.outputs.claims import Output, claim, reading
@@ -37,13 +37,13 @@ from binocula.settings import split_names
 class Model:
     """Networks and their calibration.
 
-    `report` maps the report's file names to their text. `folder` is where it was loaded from, or
-    where `train` saved it.
+    `report` maps the report's file names to their text, or a PNG's bytes. `folder` is where it
+    was loaded from, or where `train` saved it.
     """
 
     description: Description
     networks: Networks
-    report: Mapping[str, str] = field(default_factory=dict)
+    report: Report = field(default_factory=dict)
     folder: Path | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:

@@ -22,15 +22,25 @@ from binocula.outputs.kinds import MODEL
 
 MARKER, WEIGHTS, CARD = MODEL.marker, "weights.safetensors", "README.md"
 REPORT = "report.html"
-_FIGURES = "folds predicted agreement roc calibration decision correlation learning"
-FIGURE_FILES = {name: f"figures/{name}.svg" for name in _FIGURES.split()}
-REPORT_FILES = (REPORT, *FIGURE_FILES.values())
+_FIGURES = (
+    "flow folds predicted agreement sizes roc calibration decision correlation learning "
+    "learning-curve"
+)
+_TABLES = "patients flow notes accuracy grades differences eyes subgroups sizes learning-curve"
+# No wider pattern, since what matches is removed as stale, and is copied with a model.
+_KEPT_WITH_A_MODEL = (
+    REPORT,
+    *(f"figures/{name}.{kind}" for name in _FIGURES.split() for kind in ("svg", "png")),
+    *(f"tables/[0-9]*[0-9]-{name}.csv" for name in (*_TABLES.split(), "checklist")),
+)
+REPORT_FILES = (*_KEPT_WITH_A_MODEL, "comparisons.csv", "metrics_by_fold.csv")
 _ANY_BYTES = "surrogateescape"  # a report that an editor saved in another encoding is kept as it is
 Networks = list[list[Network]]
+Report = Mapping[str, Any]  # by file name: bytes for a PNG, and otherwise text
 
 
 def write_model(
-    output: Output, description: Description, networks: Networks, report: Mapping[str, str]
+    output: Output, description: Description, networks: Networks, report: Report
 ) -> None:
     state = _container(networks).state_dict()
     state |= own_networks.trial_features(networks, len(description.layout.views))
@@ -38,17 +48,21 @@ def write_model(
     contents = description.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
     contents["sha256"] = {"description": _checksum(contents), "weights": _digest(weights)}
     texts = {MARKER: json.dumps(contents, indent=1), CARD: model_card(description), **report}
-    with output.writing(outdated=REPORT_FILES) as draft:
+    with output.writing(outdated=_KEPT_WITH_A_MODEL) as draft:
         (draft / WEIGHTS).write_bytes(weights)
         for name, text in texts.items():
             (draft / name).parent.mkdir(exist_ok=True)
-            (draft / name).write_text(text, "utf-8", _ANY_BYTES, newline="")
+            (draft / name).write_bytes(as_bytes(text))
+
+
+def as_bytes(contents: str | bytes) -> bytes:
+    return contents if isinstance(contents, bytes) else contents.encode("utf-8", _ANY_BYTES)
 
 
 def read_model(
     folder: Path, module: nn.Module | None = None
-) -> tuple[Description, Networks, dict[str, str]]:
-    files = {name: current(folder, name) for name in (MARKER, WEIGHTS, *REPORT_FILES)}
+) -> tuple[Description, Networks, Report]:
+    files = {name: current(folder, name) for name in (MARKER, WEIGHTS, *_report_names(folder))}
     found = {name: file.read_bytes() for name, file in files.items() if file.is_file()}
     if MARKER not in found:
         raise BinoculaError(
@@ -62,8 +76,21 @@ def read_model(
     state = safetensors.torch.load(weights)
     if description.format_version == 1:
         state = migrations.weights_from_1(state)
-    report = {name: data.decode("utf-8", _ANY_BYTES) for name, data in found.items()}
+    report = {
+        name: data if name.endswith(".png") else data.decode("utf-8", _ANY_BYTES)
+        for name, data in found.items()
+    }
     return description, _networks(folder, description, state, module), report
+
+
+def _report_names(folder: Path) -> list[str]:
+    """With those that a kill has left in a hidden folder, on their way."""
+    return sorted(
+        file.relative_to(place).as_posix()
+        for place in (folder, *folder.glob(".*/"))
+        for pattern in _KEPT_WITH_A_MODEL
+        for file in place.glob(pattern)
+    )
 
 
 def _networks(

@@ -1,6 +1,5 @@
-"""The report of a study: one HTML file, its figures, and its tables as CSV."""
+"""The outcome of a study: its findings, its metrics and its report."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,16 +7,12 @@ import pandas as pd
 
 from binocula.errors import printable
 from binocula.evaluation import statistics
-from binocula.evaluation.mistakes import SHOWN
-from binocula.evaluation.results import Mistake
 from binocula.evaluation.study_results import StudyResults
-from binocula.files import write_csv, write_text
-from binocula.model.storage import FIGURE_FILES, REPORT
-from binocula.report import tables
-from binocula.report.figures import Figures
+from binocula.files import csv_text, write_bytes
+from binocula.model.storage import REPORT_FILES, Report, as_bytes
+from binocula.report.document import Document
 from binocula.report.findings import findings_of
-from binocula.report.methods import statistics_text
-from binocula.report.pages import render
+from binocula.report.scores import Scores
 
 _HELD_OUT = "Each patient was predicted by a model that had not learnt from them."
 
@@ -32,7 +27,7 @@ class Study:
         folds: each metric in each fold.
         comparisons: tests between methods.
         predictions: the held-out predictions.
-        files: the report and its figures, by file name.
+        files: the report, its figures and its tables, by file name; a PNG is bytes.
     """
 
     findings: list[str]
@@ -40,53 +35,33 @@ class Study:
     folds: pd.DataFrame
     comparisons: pd.DataFrame
     predictions: pd.DataFrame
-    files: dict[str, str]
+    files: Report
 
     def __repr__(self) -> str:
         return printable("\n".join(self.findings))
 
     def write(self, folder: Path) -> None:
+        """Also removes the tables and figures of an earlier report that this one lacks."""
         frames = {"metrics": self.metrics, "predictions": self.predictions}
+        if len(self.comparisons):
+            frames["comparisons"] = self.comparisons
         if self.folds["fold"].max() > 1:
-            frames |= {"comparisons": self.comparisons, "metrics_by_fold": self.folds}
-        for name, table in frames.items():
-            write_csv(table, folder / f"{name}.csv")
-        for name, contents in self.files.items():
-            write_text(folder / name, contents)
+            frames["metrics_by_fold"] = self.folds
+        files = {f"{name}.csv": csv_text(table) for name, table in frames.items()} | {**self.files}
+        for old in [file for pattern in REPORT_FILES for file in folder.glob(pattern)]:
+            if old.relative_to(folder).as_posix() not in files:
+                old.unlink()
+        for name, contents in files.items():
+            write_bytes(folder / name, as_bytes(contents))
 
 
 def make_study(study: StudyResults, novelty: str = _HELD_OUT) -> Study:
     """`novelty` says what is known of whether the patients were new to the model."""
     metrics, folds = statistics.summarise(study), statistics.by_fold(study)
-    comparisons = statistics.compare(folds, study.methods)
+    comparisons = statistics.compare(study, folds)
     findings = list(findings_of(study, metrics, comparisons))
-    plots = list(Figures(study, folds))
-    shown = [
-        *tables.accuracy(study, metrics),
-        *tables.confusion(study),
-        *tables.differences(study, comparisons),
-        *tables.by_eye(study, metrics),
-        *tables.by_subgroup(study, metrics),
-    ]
-    page = render(
-        "report.html",
-        title=study.title,
-        simulated=study.cohort.simulated,
-        main=study.main,
-        tested=study.cohort.rows["patient"].iloc[study.cases["_row"].unique()].nunique(),
-        findings=findings,
-        novelty=novelty,
-        inclusion=tables.inclusion(study),
-        tables=shown,
-        plots=plots,
-        mistakes=list(_worst(study)),
-        methods=f"{study.methods_text} {statistics_text(study.cohort.layout)}",
+    # Copies, since the user may change a table before the report is drawn.
+    files = Document(
+        Scores(study, metrics.copy()), folds.copy(), comparisons.copy(), [*findings], novelty
     )
-    files = {FIGURE_FILES[plot.name]: plot.svg for plot in plots} | {REPORT: page}
     return Study(findings, metrics, folds, comparisons, study.predictions(), files)
-
-
-def _worst(study: StudyResults) -> Iterator[Mistake]:
-    mistakes = [mistake for result in study.results for mistake in result.mistakes]
-    for name in study.cohort.layout.names:
-        yield from sorted((m for m in mistakes if m.target == name), key=lambda m: -m.size)[:SHOWN]
