@@ -55,7 +55,7 @@ def test_tables_give_counts_units_and_each_site(study):
     se, _, myopia, _ = tables_of(study, "accuracy")
     assert list(se) == ["mean", "'=1+1", "copula"]
     assert "Mean absolute error, D" in se.index
-    assert myopia["copula"]["Threshold, chosen without the test patients"] == "40.0%"
+    assert myopia["copula"]["Threshold"] == "40.0%"
     found = study.predictions.query("method == 'copula'")["high_myopia_prob"].ge(0.4).sum()
     assert myopia["copula"]["Positive predictive value"].endswith(f" of {found}]")
     sites = tables_of(study, "subgroups")[0]

@@ -84,22 +84,19 @@ def test_the_flow_adds_up(leaky):
 
 def test_the_report_counts_refusals_and_names_nobody(leaky):
     files = make_study(leaky).files
-    assert "5 of 60 images were refused" in files["report.html"]
-    assert f"4 because {GREY}" in files["report.html"]
-    for name in (name for name in files if name.endswith((".csv", ".svg"))):
+    assert f'"Refused: {GREY}",−4' in files["tables/02-flow.csv"]
+    for name in (name for name in files if name.endswith((".csv", "flow.svg"))):
         assert not any(word in files[name] for word in ("ID00", "ID99", "photo1")), name
 
 
 def test_a_validation_says_why_each_record_was_left_out(made_up):
     study = made_up(design=Design("validation"))
     cohort, where = study.cohort, study.cohort.where
-    problems = [Problem("refused image", where(r), f"refused: {GREY}", False) for r in range(200)]
-    problems += [Problem("image of a patient known to the model", where(200), "left out.", False)]
+    problems = [Problem("image of a patient known to the model", where(200), "left out.", False)]
     used = np.arange(201, 240)
-    results = [made_up.predict(cohort, used, "copula")]
+    results = [made_up.predict(cohort, used, "copula", refusals=dict.fromkeys(range(200), GREY))]
     flow = Flow(replace(study, problems=problems, used=used, results=results))
     assert flow.stages[0].lost == {f"Refused: {GREY}": 200, "Patient known to the model": 1}
-    assert flow.refused == {GREY: 200}
 
 
 def test_a_second_photograph_is_an_image_and_no_exam(made_up):

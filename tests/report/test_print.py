@@ -2,12 +2,14 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from binocula.evaluation.subgroups import subgroups
-from binocula.report.study import make_study
+from binocula.evaluation import statistics
+from binocula.report.document import Document
+from binocula.report.scores import Scores
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -53,8 +55,10 @@ def files(made_up):
         return table.rename(columns={"al": TARGET}).assign(site=site)
 
     study = made_up(long_names, METHODS, f"se,{TARGET}", patients=30)
-    study.groups.update(subgroups(study.cohort, "sex"))
-    return make_study(study).files
+    folds = statistics.by_fold(study)
+    pair = replace(study, results=[r for r in study.results if r.method in METHODS[1:3]])
+    tests = statistics.compare(pair, folds)  # all 45 pairs would take long, and only add rows
+    return Document(Scores(study, statistics.summarise(study)), folds, tests, [TARGET * 3], "")
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ class AccuracyFigures:
             yield Plot("roc", "ROC curves", caption, panels(flags, self._roc))
             caption = (
                 "Trustworthy risks lie on the dashed line. Each point is a tenth of the range of "
-                f"risk, joined with its neighbours until it holds {MIN_PATIENTS} patients. The "
+                "risk, joined with its neighbours where patients are few. The "
                 f"bars of method {self.main} are exact 95% intervals that count a patient once."
             )
             figure = panels(flags, self._calibration)
@@ -150,9 +150,10 @@ def calibration_points(truth: Array, risk: Array, patients: np.ndarray) -> Array
     so the interval is that of as many cases as there are patients.
     """
     tenth, groups, waiting = np.digitize(risk, _RISK_EDGES), [], np.zeros(len(risk), bool)
+    fewest = np.clip(len(set(patients)) // 5, MIN_PATIENTS, 20)
     for step in range(len(_RISK_EDGES) + 1):
         waiting = waiting | (tenth == step)
-        if len(set(patients[waiting])) >= MIN_PATIENTS:
+        if len(set(patients[waiting])) >= fewest:
             groups.append(waiting)
             waiting = np.zeros_like(waiting)
     groups[-1:] = [np.any([waiting, *groups[-1:]], axis=0)]

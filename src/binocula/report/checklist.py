@@ -58,6 +58,7 @@ _ITEMS = {
     "27b": "What users must do, and the skill that it takes",
     "27c": "Next steps for research",
 }
+_FROZEN = ("validation", "apparent")
 Answer = tuple[str, str]  # where the report has it, and what the author must add
 
 
@@ -84,8 +85,8 @@ def checklist(study: StudyResults, tables: list[TextTable], plots: list[Plot]) -
 
 
 def _inapplicable(study: StudyResults) -> dict[str, str]:
-    if study.design.kind not in ("validation", "apparent"):
-        return dict.fromkeys(("12f", "24"), "no evaluated model was updated")
+    if study.design.kind not in _FROZEN:
+        return {}
     found = dict.fromkeys(("9a", "12b", "12c", "13", "22"), "no model was developed here")
     if "recalibrated" not in study.methods:
         found |= dict.fromkeys(("12f", "24"), "the model was not updated")
@@ -102,9 +103,10 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
     accuracy = at("accuracy", "roc", "calibration", "agreement", "decision")
     by_site = subgroups * (kind == "split")
     classes = any(target.binary for target in study.cohort.layout.reported)
-    compared = patients * (kind in ("holdout", "test", "split"))
-    centres = "" if by_site else "if there were several centres (cv --split)"
-    return {
+    compared = patients * (len(study.design.parts) > 1)
+    frozen, inherited = kind in _FROZEN, ("", "only if an earlier model was updated (--from)")
+    centres = "whether the folds are centres" if by_site else "if there are several (cv --split)"
+    answers = {
         "6b": (flow * bool(study.cohort.exclusions), "the criteria for entering the files"),
         "7": (f"{methods}, {flow}", "any selection of images beforehand, and checks by group"),
         "8a": (patients, "the instruments, the timing, and any cycloplegia"),
@@ -117,9 +119,9 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
         "12a": (f"{methods}, {flow}", ""),
         "12b": (methods, "the scaling of covariates" * bool(study.design.covariates)),
         "12c": (methods, "why this model, and any settings tried in other runs"),
-        "12d": (methods * bool(by_site), centres or "whether the folds are centres"),
+        "12d": (methods * bool(by_site), centres),
         "12e": (accuracy, "why these measures"),
-        "12f": (methods, ""),
+        "12f": (methods, "") if frozen else inherited,
         "12g": (methods, "how readers can obtain the model"),
         "13": ("", "any choice of patients by their outcome"),
         "14": (subgroups, "which groups matter, and why (--by shows them)"),
@@ -131,7 +133,7 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
         "20c": (compared, "" if compared else "the development data beside the tested data"),
         "21": (
             f"{patients}, {flow}, {at('accuracy')}",
-            "" if kind in ("validation", "apparent") else "the numbers in each inner split",
+            "" if frozen else "the numbers in each inner split",
         ),
         "22": ("", "a saved model (train --out), and the terms of its use"),
         "23a": (
@@ -141,5 +143,9 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
             else "key subgroups (--by)" * (not subgroups),
         ),
         "23b": (by_site, centres),
-        "24": (at("accuracy"), "the updated model"),
+        "24": (at("accuracy"), "the updated model") if frozen else inherited,
     }
+    if study.design.compared:
+        own = "7 8a 9b 11 12a 12b 12c 12g 15 16 20a 20b 20c 21"
+        answers |= dict.fromkeys(own.split(), ("", "see each study's own report"))
+    return answers

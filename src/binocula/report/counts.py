@@ -18,7 +18,7 @@ def counts_of(cohort: Cohort, rows: Collection[int]) -> dict[str, int]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def in_words(cohort: Cohort, rows: Collection[int]) -> str:

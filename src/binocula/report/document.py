@@ -65,8 +65,6 @@ class Document(Mapping[str, Any]):
                 simulated=study.cohort.simulated,
                 main=study.main,
                 tested=in_words(study.cohort, flow.predicted),
-                answered=len(flow.predicted),
-                refused=flow.refused,
                 findings=self._findings,
                 novelty=self._novelty,
                 tables=tables,

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from binocula.evaluation.bands import MEASURED
 from binocula.learners.learner import Curve
 from binocula.outcomes import Target
 from binocula.report.accuracy_figures import AccuracyFigures
 from binocula.report.plotting import COLOURS, GUIDE, PANEL, Plot, legend, panels, wrapped
-from binocula.report.scores import BY_SIZE, HEADLINE, Scores, name_of
+from binocula.report.scores import HEADLINE, Scores, name_of
 
 _BOXED = ("rmse", "mae", "auc", "accuracy", "kappa")
 _LABEL, _LINE = 1.2, 0.15  # inches: the widest label of a tick, and the height of its lines
+_BESIDE_LABELS = PANEL - _LABEL - 0.4
 Matrices = tuple[str, list[list[list[float]]]]
 
 
@@ -27,9 +29,9 @@ class Figures:
         yield from self.accuracy
         main, targets = self.study.main, self.scores.targets
         banded = [t for t in targets if t.kind == "continuous" and self._bands(t)]
-        if banded and BY_SIZE not in self.study.groups:
+        if banded and MEASURED not in self.study.groups:
             caption = f"The mean error of method {main}, with its 95% confidence interval."
-            figure = panels(banded, self._sizes, (PANEL, 2.2))
+            figure = panels(banded, self._sizes, (PANEL, 2.2), _BESIDE_LABELS)
             yield Plot("sizes", "Bias by the measured value", caption, figure)
         if self.study.folds > 1:
             yield from self._by_fold()
@@ -49,7 +51,7 @@ class Figures:
             yield Plot("learning", "Loss by epoch", caption, panels(curves, _losses, (PANEL, 2.4)))
 
     def _bands(self, target: Target) -> list[str]:
-        return self.scores.groups(BY_SIZE, target.name)
+        return self.scores.groups(MEASURED, target.name)
 
     def _sizes(self, axes: Axes, target: Target) -> None:
         groups = self._bands(target)
@@ -58,7 +60,7 @@ class Figures:
         axes.hlines(places, bias["low"], bias["high"], color=COLOURS[0])
         axes.plot(bias["value"], places, "o", color=COLOURS[0], markersize=4)
         axes.axvline(0, **GUIDE)
-        axes.set_yticks(places, [wrapped(g.removeprefix(f"{BY_SIZE}="), _LABEL) for g in groups])
+        axes.set_yticks(places, [wrapped(g.removeprefix(f"{MEASURED}="), _LABEL) for g in groups])
         axes.locator_params("x", nbins=4)
         axes.set(title=self.scores.titled(target), xlabel="Predicted − measured", ylabel="Measured")
         axes.set_ylim(-0.5, len(groups) - 0.5)
@@ -76,7 +78,7 @@ class Figures:
             axes.invert_yaxis()
             axes.locator_params("x", nbins=3)
             target, metric = targets[part["target"].iloc[0]], part["metric"].iloc[0]
-            title = wrapped(self.scores.label(target.name), 1.8, 10)
+            title = self.scores.label(target.name)
             axes.set(title=title, xlabel=name_of(metric, target, short=True))
 
         shown = self.folds["metric"].isin(_BOXED) & self.folds["target"].isin(targets)
@@ -84,7 +86,7 @@ class Figures:
         lines = 2 + max(label.count("\n") for label in labels)
         caption = "Each box spans the middle half of the folds; the line is their median."
         if parts:
-            figure = panels(parts, box, (PANEL, 1.1 + _LINE * lines * len(methods)))
+            figure = panels(parts, box, (PANEL, 1.1 + _LINE * lines * len(methods)), _BESIDE_LABELS)
             yield Plot("folds", "Results by fold", caption, figure)
 
     def _learning_curve(self, axes: Axes, item: tuple[Target, pd.DataFrame]) -> None:

@@ -14,7 +14,6 @@ from binocula.report.flow_diagram import DEVELOPMENT, Stage, diagram
 from binocula.report.plotting import Plot
 from binocula.report.text_tables import Row, TextTable
 
-_REFUSED = "Refused"
 _MOST_CATEGORIES = 20
 
 
@@ -29,18 +28,8 @@ class Flow:
         self.results = [r for r in study.results if r.method == study.main and r.repeat == 1]
         self.predicted = {row for r in self.results for row in (*r.rows, *r.repeats)}
         self.refusals = {row: why for r in self.results for row, why in r.refusals.items()}
-        self.said = {(p.kind, p.where): p.message for p in study.problems}
+        self.noted = {(problem.kind, problem.where) for problem in study.problems}
         self.stages = list(self._stages())
-
-    @property
-    def refused(self) -> dict[str, int]:
-        """The images refused, by reason."""
-        found: dict[str, int] = defaultdict(int)
-        for stage in self.stages:
-            for reason, count in stage.lost.items():
-                if reason.startswith(_REFUSED):
-                    found[reason.removeprefix(f"{_REFUSED}: ")] += count
-        return found
 
     def table(self) -> TextTable:
         rows: list[Row] = []
@@ -62,6 +51,9 @@ class Flow:
     def _stages(self) -> Iterator[Stage]:
         cohort, design = self.cohort, self.study.design
         everyone, used = set(range(len(cohort.rows))), set(self.study.used.tolist())
+        if design.compared:  # each study's own report has the stages before
+            yield self._stage("Predicted in every study", used, used, self._folds())
+            return
         if cohort.exclusions:
             yield self._before_exclusions()
         yield self._stage("Eligible" if cohort.exclusions else "In the files", everyone, used)
@@ -105,11 +97,14 @@ class Flow:
         return Stage(name, len(rows), details, lost, _gone(gone))
 
     def _folds(self) -> dict[str, list[int]]:
-        design = self.study.design
-        if design.kind == "split":
+        design, used = self.study.design, set(self.study.used.tolist())
+        if design.kind == "split" and design.parts:
             return {name: rows.tolist() for name, rows in design.parts.items()}
-        if design.kind == "folds":
-            return {f"Fold {r.fold}": [*r.rows, *r.repeats, *r.refusals] for r in self.results}
+        if design.kind in ("folds", "split"):
+            return {
+                f"Fold {r.fold}": [row for row in (*r.rows, *r.repeats, *r.refusals) if row in used]
+                for r in self.results
+            }
         return {}
 
     def _reasons(self, rows: list[int]) -> Iterator[str]:
@@ -117,22 +112,20 @@ class Flow:
         labelled = np.isfinite([cohort.label(name) for name in cohort.layout.names]).any(axis=0)
         pictured, names, faults = cohort.has_image, *(cohort.rows[["image", "fault"]].to_numpy().T)
         for row in rows:
-            where = cohort.where(row) if pictured[row] else ""
-            said = self.said.get(("refused image", where), "").removeprefix("refused: ")
             if faults[row]:  # its text may name a file or a patient
                 yield "Its patient, eye or image is in doubt"
             elif not pictured[row]:
                 yield "Image unreadable, or another patient's too" if names[row] else "No image"
-            elif why := self.refusals.get(row, said):
-                yield f"{_REFUSED}: {why.partition(':')[0]}"  # a decoder's words may hold a path
-            elif ("image of a patient known to the model", where) in self.said:
+            elif why := self.refusals.get(row):
+                yield f"Refused: {why.partition(':')[0]}"  # a decoder's words may hold a path
+            elif ("image of a patient known to the model", cohort.where(row)) in self.noted:
                 yield "Patient known to the model"
             else:
                 yield "Not predicted" if labelled[row] else "No label"
 
 
 def _gone(patients: int) -> list[str]:
-    return [f"Patients with no record left: {patients:,}"]
+    return [f"({counted(patients, 'patient')} with no record left)"]
 
 
 def _without_identifier(cohort: Cohort, reason: str) -> str:

@@ -127,17 +127,17 @@ def panels(
     items: Sequence[Item],
     draw: Callable[[Axes, Item], None],
     size: tuple[float, float] = (PANEL, 2.9),
-    across: int = 3,
+    title_width: float = PANEL - 0.9,
 ) -> Figure:
-    """One panel for each item. Panels grow taller by what long titles and legends take."""
-    across = 2 if across == 3 and len(items) == 4 else min(len(items), across)
+    """One panel for each item, in inches. They grow by what long titles and legends take."""
+    across = 2 if len(items) == 4 else min(len(items), 3)
     down = math.ceil(len(items) / across)
     with drawing():
         figure, extra = Figure(), 0.0
         for number, item in enumerate(items, 1):
             axes = figure.add_subplot(down, across, number)
             draw(axes, item)
-            axes.set_title(wrapped(axes.get_title(), min(size[0], PANEL) - 0.9, 10), y=1)
+            axes.set_title(wrapped(axes.get_title(), title_width, 10), y=1)
             key = axes.get_legend()
             lines = [1.5 + text.get_text().count("\n") for text in key.get_texts()] if key else []
             extra = max(extra, 0.17 * axes.get_title().count("\n") + 0.135 * sum(lines))

@@ -30,7 +30,7 @@ NAMES = {
     "brier": "Brier score",
     "calibration_slope": "Calibration slope (ideal 1)",
     "calibration_intercept": "Calibration intercept (ideal 0)",
-    "threshold": "Threshold, chosen without the test patients",
+    "threshold": "Threshold",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "ppv": "Positive predictive value",
@@ -41,7 +41,6 @@ _SHORT = {"mae": "MAE", "rmse": "RMSE", "mse": "MSE", "kappa": "Kappa", "bias": 
 _SHORT |= {"accuracy": "Accuracy", "log_likelihood": "Log-likelihood"}
 _IN_UNITS = ("mae", "rmse", "bias", "agreement_low", "agreement_high", "width")
 HEADLINE = {"binary": "auc", "ordinal": "kappa", "continuous": "mae"}
-BY_SIZE = "measured"
 
 
 class Scores:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from binocula.evaluation import statistics
+from binocula.evaluation.bands import MEASURED
 from binocula.evaluation.grades import AUC_FROM
 from binocula.evaluation.statistics import EVERYONE, JOINT
 from binocula.evaluation.subgroups import MIN_PATIENTS
+from binocula.evaluation.wording import test_text
 from binocula.outcomes import Target
 from binocula.report.counts import case_noun, counted
 from binocula.report.numbers import number, share
-from binocula.report.scores import BY_SIZE, HEADLINE, NAMES, Scores, estimate, name_of
+from binocula.report.scores import HEADLINE, NAMES, Scores, estimate, name_of
 from binocula.report.text_tables import Cell, Row, TextTable
 
 _BY_GROUP = {
@@ -92,7 +93,7 @@ def _differences(scores: Scores, comparisons: pd.DataFrame) -> Iterator[TextTabl
                 "<0.001" if test.p_holm < 0.001 else _p(test.p_holm),
             ]
         )
-    header, note = ["Methods", "Measure", "Difference", "p"], statistics.test_text(scores.study)
+    header, note = ["Methods", "Measure", "Difference", "p"], test_text(scores.study)
     yield TextTable("differences", "Differences between methods", header, rows, note)
 
 
@@ -108,9 +109,9 @@ def _by_subgroup(scores: Scores) -> Iterator[TextTable]:
 
 
 def _by_size(scores: Scores) -> Iterator[TextTable]:
-    for target in scores.targets if BY_SIZE not in scores.study.groups else ():
+    for target in scores.targets if MEASURED not in scores.study.groups else ():
         title = f"{scores.titled(target)}, by the measured value"
-        yield from _by_group(scores, target, BY_SIZE, "sizes", title, "Measured")
+        yield from _by_group(scores, target, MEASURED, "sizes", title, "Measured")
 
 
 def _by_group(
