@@ -81,7 +81,8 @@ def test_calibration_points_spread_over_the_risks_of_a_rare_outcome():
     risk = rng.beta(0.1, 1.5, 1000)
     truth = (rng.random(1000) < risk).astype(float)
     points = calibration_points(truth, risk, np.arange(1000))
-    assert (points[:, 0] < 0.1).sum() == 1 < len(points) - 4
+    assert (points[:, 0] < 0.1).sum() == 1
+    assert points[-1, 0] > 0.5
     exact = stats.binomtest(int(truth[risk < 0.1].sum()), int((risk < 0.1).sum())).proportion_ci()
     assert points[0, 2:] == pytest.approx(exact)
 
