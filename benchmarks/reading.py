@@ -10,8 +10,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from measuring import seconds
 from PIL import Image
@@ -54,6 +56,28 @@ def sheet(work: Path) -> dict[str, float]:
     return {"100,000 rows, seconds": seconds(lambda: read(work / "large.csv"))}
 
 
+def joined(work: Path) -> dict[str, float]:
+    """Records, a biometer's file and a list of photographs, days apart."""
+    found = {}
+    for name, count in (("100,000 rows in all", 33_334), ("100,000 rows each", 100_000)):
+        rng, row = np.random.default_rng(0), np.arange(count)
+        days = 365 * (row // 2 % 2) + row // 4 % 700
+        visit = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+        later = [visit + pd.to_timedelta(rng.uniform(-9, 16, count), "D") for _ in range(2)]
+        eyes = pd.DataFrame({"patient": row // 4, "eye": np.array(["R", "L"])[row % 2]})
+        frames = [
+            eyes.assign(visit=visit.strftime("%d/%m/%Y"), se=row % 60 / -4),
+            eyes.assign(measured=later[0].strftime("%m/%d/%Y %H:%M"), al=22 + row % 60 / 10),
+            eyes.assign(date=later[1].strftime("%Y%m%d"), image=[f"p/{n}.jpg" for n in row]),
+        ]
+        paths = [work / f"part{number}.csv" for number in range(3)]
+        for frame, path in zip(frames, paths, strict=True):
+            frame.to_csv(path, index=False)
+        read = partial(binocula.read_cohort, paths, within=14)
+        found[f"three sheets joined, {name}, seconds"] = seconds(read)
+    return found
+
+
 def limits(work: Path) -> dict[str, float]:
     Image.new("1", (12_000, 12_000)).save(work / "wide.png")
     (work / "long.csv").write_text("patient,image\n" + "1,a.jpg\n" * 1_000_001)
@@ -85,5 +109,6 @@ def limits(work: Path) -> dict[str, float]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BINOCULA_CACHE"] = folder
-        found = images(Path(sys.argv[1]), Path(folder)) | sheet(Path(folder)) | limits(Path(folder))
+        found = images(Path(sys.argv[1]), Path(folder)) | sheet(Path(folder))
+        found |= joined(Path(folder)) | limits(Path(folder))
     show("Reading", pd.Series(found).to_frame("value"))

@@ -53,6 +53,13 @@ class Reading:
         The bits that 16-bit images really use, such as 12.
     skip_invalid:
         Leave out invalid cells, rows and images, and list them.
+    within:
+        Join photographs and further sheets to the nearest visit, up to so many days away.
+    date_order:
+        dmy, mdy or ymd, for dates that their column leaves open; biometer.csv=mdy for one file or
+        folder. May be repeated.
+    exclude:
+        Rows to leave out and count, such as 'lens=pseudophakic' or 'age<6'. May be repeated.
     """
 
     images: Path | None = None
@@ -64,14 +71,19 @@ class Reading:
     encoding: str | None = None
     bit_depth: int | None = None
     skip_invalid: bool = False
+    within: int | None = None
+    date_order: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
     def arguments(self) -> dict[str, Any]:
         """As the Python calls take them."""
         options = asdict(self)
-        columns = _pairs(options.pop("column"), "--column FIELD=HEADER, such as sphere=dioptre_1")
+        chosen = _pairs(options.pop("column"), "--column FIELD=HEADER, such as sphere=dioptre_1")
+        headers = {name: [header for same, header in chosen if same == name] for name, _ in chosen}
+        columns = {name: own if own[1:] else own[0] for name, own in headers.items()}
         usage = "--range NAME=LOW..HIGH, such as age=0..240"
         ranges = {}
-        for name, ends in _pairs(options.pop("range"), usage).items():
+        for name, ends in _pairs(options.pop("range"), usage):
             try:
                 low, high = map(float, ends.split(".."))
             except ValueError:
@@ -80,11 +92,11 @@ class Reading:
         return options | {"columns": columns, "ranges": ranges}
 
 
-def _pairs(texts: tuple[str, ...], usage: str) -> dict[str, str]:
+def _pairs(texts: tuple[str, ...], usage: str) -> list[tuple[str, str]]:
     pairs = [text.partition("=") for text in texts]
     if not all(name and sign for name, sign, _ in pairs):
         raise BinoculaError(f"Write {usage}.")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    return [(name.strip(), value.strip()) for name, _, value in pairs]
 
 
 PLAIN, RECIPE = Reading(), Settings()

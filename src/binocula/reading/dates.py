@@ -15,10 +15,17 @@ from dateutil import parser
 
 Days = frozenset[str]
 
-_TIME_OF_DAY = re.compile(r"(?<=\d)(?:T|,? )\d{1,2}:\d\d.*")
+ORDERS = ("dmy", "mdy", "ymd")
+
+_TIME_OF_DAY = re.compile(
+    r"(?<=[\d日.])(?:T|,? +(?:at |[上下]午 ?)?|(?<=日))\d{1,2}[:h]\d\d.*"
+    r"|(?<=\d{4}) \d{1,2}\.\d\d(?:\.\d\d)?$|(?<=^\d{8})[T_ -]?\d{6}(?:\.\d+)?Z?$"
+)
+_ENOUGH = 10  # dates, for their span to say something
 _YEAR = r"(?:19|20)\d\d"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NUMERIC = re.compile(r"(\d{1,4})[-/._ 年] ?(\d{1,2})[-/._ 月] ?(\d{1,4})[.日]?")
+_WEEKDAY = re.compile(r"^'|,? ?\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,? ?", re.IGNORECASE)
 _IN_NAME = re.compile(
     rf"(?<!\d)(?:{_YEAR}([-_.]?)\d\d\1\d\d|\d\d?([-.])\d\d?\2{_YEAR}|\d\d?-?{_MONTH}-?(?:\d\d){{1,2}})"
     r"(?!\d)",
@@ -44,31 +51,62 @@ def without_time(text: str) -> str:
     return _TIME_OF_DAY.sub("", text)
 
 
-def column_days(cells: Iterable[str]) -> dict[str, Days]:
-    """Each distinct cell's days, under the orders of day, month and year that fit all cells."""
-    readings = {cell: _readings(cell) for cell in set(cells)}
-    orders = {"dmy", "mdy", "ymd"}
-    for found in readings.values():
-        if found and "" not in found:
-            orders &= found.keys()
-    if len(orders) > 1:
-        orders.discard("ymd")  # with a short year it is rare, so it needs a cell that proves it
+def column_days(cells: Iterable[str], stated: str | None = None) -> dict[str, Days]:
+    """Each distinct cell's days, under the orders of day, month and year that fit all cells.
+
+    The `stated` order settles what the cells leave open.
+    """
+    readings = {cell: _readings(without_time(cell)) for cell in set(cells)}
+    ordered = [found for found in readings.values() if found and "" not in found]
+    orders = set(ORDERS).intersection(*ordered)
+    if stated and (stated in orders or not orders):
+        orders = {stated}
+    elif len(orders) > 1 and not _may_start_with_year(ordered, orders):
+        orders.discard("ymd")
     return {
-        cell: frozenset(day for order, day in found.items() if order in orders or not orders)
+        cell: frozenset(day for order, day in found.items() if order in orders)
         or frozenset(found.values())
         for cell, found in readings.items()
     }
 
 
+def _may_start_with_year(readings: list[dict[str, str]], orders: set[str]) -> bool:
+    """A short year seldom comes first. But `24/03/31` as 2031 spreads dates over decades."""
+
+    def years(order: str) -> int:
+        return len({found[order][:4] for found in readings})
+
+    return (
+        "ymd" in orders
+        and len(readings) >= _ENOUGH
+        and years("ymd") < min(map(years, orders - {"ymd"}))
+    )
+
+
+@lru_cache(2**16)
 def days_of(text: str) -> Days:
     return column_days([text])[text]
 
 
-def ambiguity(text: str, source: str = "") -> str:
+def is_date(text: str) -> bool:
+    return is_whole_date(days_of(text))
+
+
+def is_open_to_doubt(text: str) -> bool:
+    return len(set(_readings(without_time(text)).values())) > 1
+
+
+def from_serial(text: str) -> str:
+    """The day of a spreadsheet's count of days, which starts with five digits."""
+    return (_SPREADSHEET_EPOCH + timedelta(int(text[:5]))).isoformat()
+
+
+def ambiguity(text: str, source: str = "", days: Days = frozenset()) -> str:
     """The cause and remedy for a date that its column does not settle."""
+    meant = " or ".join(sorted(days or days_of(text)))
     return (
-        f"{text!r} may be {' or '.join(sorted(days_of(text)))}, and the dates beside it do not say "
-        "which. Pass --date-order dmy if the day comes first, or mdy if the month does"
+        f"{text!r} may be {meant}, and the other dates of its column do not say which. Pass "
+        "--date-order dmy if the day comes first, mdy if the month does, or ymd"
         + (f"; for this source alone, --date-order '{source}=dmy'." if source else ".")
     )
 
@@ -85,6 +123,7 @@ def may_coincide(first: Collection[str], second: Collection[str]) -> bool:
     return any(a.startswith(b) or b.startswith(a) for a in first for b in second)
 
 
+@lru_cache(2**16)
 def is_whole_date(days: Days) -> bool:
     return any(len(day) == len("2021-03-04") for day in days)
 
@@ -93,14 +132,12 @@ def is_whole_date(days: Days) -> bool:
 def _readings(text: str) -> dict[str, str]:
     """The day under each order that is possible; under "" if the text leaves no choice."""
     text = without_time(unicodedata.normalize("NFKC", text)).strip()
-    if re.fullmatch(
-        r"[34]\d{4}([.,]\d+)?", text
-    ):  # a spreadsheet's count of days, from 1982 to 2036
-        return {"": (_SPREADSHEET_EPOCH + timedelta(int(text[:5]))).isoformat()}
+    if re.fullmatch(r"[34]\d{4}([.,]\d+)?", text):  # from 1982 to 2036
+        return {"": from_serial(text)}
     if re.fullmatch(r"\d{8}", text):
         whole = _numeric(text[:4], text[4:6], text[6:])
         return whole or _numeric(text[:2], text[2:4], text[4:])
-    if found := _NUMERIC.fullmatch(text):
+    if found := _NUMERIC.fullmatch(_WEEKDAY.sub("", text)):
         return _numeric(*found.groups())
     if re.fullmatch(rf"{_YEAR}[-/]\d\d?|\d\d?/{_YEAR}", text) or re.search(f"(?i){_MONTH}", text):
         with suppress(ValueError, OverflowError):
@@ -122,7 +159,7 @@ def _numeric(a: str, b: str, c: str) -> dict[str, str]:
     found = {}
     for order, (year, month, day) in orders.items():
         with suppress(ValueError):
-            full = datetime.strptime(year, "%y" if len(year) == 2 else "%Y").year
+            full = int(year) + (2000 if int(year) < 69 else 1900) * (len(year) == 2)
             if 1900 <= full < 2100:
                 found[order] = date(full, int(month), int(day)).isoformat()
     return found

@@ -8,6 +8,7 @@ import pandas as pd
 
 from binocula.data.numbers import tidy
 from binocula.data.problems import Problem
+from binocula.reading.date_columns import birth_fields
 from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import Table
 from binocula.reading.unused import visit_like
@@ -28,10 +29,11 @@ def with_exams(
 ) -> pd.DataFrame:
     """Numbers each row's `occasion`, and its `exam`: rows of an occasion that no sign parts."""
     nameless = np.where(rows["patient"] == "", rows.index, -1)
-    occasion = _numbered(rows["patient"], rows["occasion"], nameless)
-    signs = [rows["day"], *(table.cells[field] for field in visit_like(table, used, options))]
+    occasion = numbered(rows["patient"], rows["occasion"], nameless)
+    dated = [table.cells[field] for field in visit_like(table, used, options)]
+    signs = [rows["day"], *(cells.mask(rows["joined"], "") for cells in dated)]
     parting = [sign.where(_distinct(sign, occasion) > 1, "") for sign in signs]
-    return rows.drop(columns="day").assign(occasion=occasion, exam=_numbered(occasion, *parting))
+    return rows.assign(occasion=occasion, exam=numbered(occasion, *parting))
 
 
 def merge_rows(
@@ -45,7 +47,7 @@ def merge_rows(
     index, pictured = rows.index.to_series(), rows["path"] != ""
     # Without an eye, a patient's images are separate things with labels of their own.
     separate = (rows["fault"] != "") | ((rows["view"] == "") & _several_images(rows))
-    eye = _numbered(
+    eye = numbered(
         rows["occasion"],
         rows["view"],
         rows["path"].where(separate, ""),
@@ -53,18 +55,19 @@ def merge_rows(
     )
     if eye.is_unique:
         return Merged(rows, values, table.cells, [])
-    photograph = _numbered(eye, rows["path"])
+    photograph = numbered(eye, rows["path"])
     first = index.groupby(photograph).transform("first")
     holder = index.where(pictured).groupby(eye).transform("first").fillna(first).astype(int)
     kept = first.where(pictured, holder)
 
-    apart = _told_apart(table, kept != index, photograph.where(pictured), eye, used, options)
+    groups = photograph.where(pictured), eye
+    apart = _told_apart(table, kept != index, rows["joined"], *groups, used, options)
     problems = list(
         _apart_problems(table, apart[pictured[kept].to_numpy()[apart.index]], kept, options)
     )
     kept[apart.index] = apart.index
     lenders = ~pictured & ~index.isin(apart.index)
-    compared = _numbered(
+    compared = numbered(
         eye, rows["exam"][kept].to_numpy(), index.where(index.isin(apart.index), -1)
     )
     values, conflicts = _without_conflicts(table, values, compared, options)
@@ -85,17 +88,22 @@ def merge_rows(
 def _told_apart(
     table: Table,
     merging: pd.Series,
+    joined: pd.Series,
     photograph: pd.Series,
     eye: pd.Series,
     used: Collection[str],
     options: ReadingOptions,
 ) -> pd.Series:
-    """For each row that cannot merge, the header of a column in which it differs."""
+    """For each row that cannot merge, the header of a column in which it differs.
+
+    A row that its date `joined` to a visit may have its own operator or spelling of the sex.
+    """
     headers = pd.Series("", merging.index, dtype=object)
     unused = {} if "visit" in options.chosen_fields else table.unused(used)
     likely = visit_like(table, used, options)
-    for field in sorted(unused, key=likely.__contains__):
-        cells = table.cells[field]
+    compared = [field for field in unused if field not in birth_fields(table, options)]
+    for field in sorted(compared, key=likely.__contains__):
+        cells = table.cells[field].mask(joined, "")
         cells = cells.map({cell: tidy(cell).removesuffix(".0") for cell in cells.unique()})
         rivals = _distinct(cells, photograph).fillna(_distinct(cells, eye))
         headers[merging & (cells != "") & (rivals > 1)] = unused[field]
@@ -142,7 +150,7 @@ def _distinct(cells: pd.Series, groups: pd.Series) -> pd.Series:
     return cells.where(cells != "").groupby(groups).transform("nunique")
 
 
-def _numbered(first: pd.Series, *others: object) -> pd.Series:
+def numbered(first: pd.Series, *others: object) -> pd.Series:
     """A number for each distinct combination, in the order of the rows."""
     codes = [pd.factorize(np.asarray(key))[0] for key in (first, *others)]
     return first.groupby(codes, sort=False).ngroup()

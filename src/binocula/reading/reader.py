@@ -10,13 +10,17 @@ import numpy as np
 import pandas as pd
 
 from binocula.data.cohort import Cohort
-from binocula.data.problems import UNUSED, Problem, raise_stops
+from binocula.data.fields import field_of
+from binocula.data.problems import UNUSED, Exclusion, Problem, raise_stops
 from binocula.errors import BinoculaError
 from binocula.files import PathLike
 from binocula.limits import MAX_OUTCOMES
 from binocula.outcomes import EYES, HIGH_MYOPIA, QUANTITIES, Layout, Target
 from binocula.outputs.kinds import SIMULATION
+from binocula.reading.ages import with_ages
+from binocula.reading.exclusions import as_refusals, exclude
 from binocula.reading.images.row_files import table_of_images
+from binocula.reading.joining import SheetJoiner
 from binocula.reading.labels import LabelReader
 from binocula.reading.merging import Merged, merge_rows, with_exams
 from binocula.reading.options import ReadingOptions
@@ -28,6 +32,7 @@ from binocula.settings import split_names
 
 Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 _PAIRS_TO_TELL = 5
+_ROW_COLUMNS = ["patient", "visit", "view", "image", "path", "fault", "exam"]
 
 
 def read_cohort(
@@ -47,22 +52,28 @@ def read_cohort(
         strict: raise BinoculaError for problems that stop training; otherwise only list them.
         images: the folder of images, if the sheet does not give their paths.
         pattern: how file names give patient and eye, such as `{patient}_{eye}.jpg`.
-        columns: the header to take for a field, such as `{"sphere": "dioptre_1"}`; "" for none.
+        columns: the header to take for a field, such as `{"sphere": "dioptre_1"}`; "" for none,
+            or a list if sheets differ.
         eye_codes: coded eyes, as `"1=OD,2=OS"` or a mapping.
         fill_down: an empty patient cell means the patient above.
         ranges: the values that are real, such as `{"age": (0, 240)}`.
         encoding: that of CSV files, such as `"big5"`, where it cannot be told.
         bit_depth: the bits that 16-bit images really use.
         skip_invalid: leave out invalid cells, rows and images, and list them.
+        within: join photographs and further sheets to the nearest visit, up to so many days away.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, for dates that their column leaves open;
+            `"biometer.csv=mdy"` for one source. May be a list.
+        exclude: one or more conditions, such as `"lens=pseudophakic"`, for rows to leave out.
     """
     listed, options = _listed(sheets), ReadingOptions.of(**reading)
     requests = split_names(targets or ())
     _check_outcome_count(len(requests))
     table = read_table(listed, [request.partition(":")[0] for request in requests], options)
+    reader = _identified(table, requests, options, model_has_eyes=None)
+    table, rows, row_problems, exclusions = _eligible(reader)
     labels = LabelReader(table, options)
     found = labels.read(requests or labels.likely_targets())
-    reader = RowReader(table, options, model_has_eyes=None)
-    rows = with_exams(table, reader.rows, labels.fields, options)
+    rows = with_exams(table, rows, labels.fields, options)
     merged = merge_rows(table, rows, labels.values, labels.fields, options)
     views = {"eye": EYES, "view": tuple(sorted(set(rows["view"]) - {""})), None: ("image",)}
     layout = Layout(
@@ -70,7 +81,7 @@ def read_cohort(
     )
     if HIGH_MYOPIA in labels.values:
         layout = layout.model_copy(update={"cutoff": None})
-    cohort = _cohort(listed, table, merged, layout, labels, reader.problems)
+    cohort = _cohort(listed, table, merged, layout, labels, row_problems, exclusions)
     settled = tuple(_with_level(target, cohort) for target in found)
     cohort = replace(cohort, layout=layout.model_copy(update={"targets": settled}))
     _check_outcome_count(len(cohort.layout.outcomes))
@@ -90,17 +101,18 @@ def read_inputs(
     if given and pictures:
         raise BinoculaError("--given needs a sheet that holds the measured values.")
     table = table_of_images(pictures, options) if pictures else read_table(listed, given, options)
+    reader = _identified(table, given, options, layout.eyes)
+    table, rows, row_problems, exclusions = _eligible(reader)
     labels = LabelReader(table, options)
     labels.read([target.request for target in layout.targets if target.name in given])
-    reader = RowReader(table, options, layout.eyes)
-    rows = with_exams(table, reader.rows, labels.fields, options)
+    rows = with_exams(table, rows, labels.fields, options)
     merged = Merged(rows, labels.values, table.cells, [])
     if len({part.label for part in table.parts if part.fields}) > 1:  # sheets of further columns
         merged = merge_rows(table, rows, labels.values, labels.fields, options)
     # A row's own fault is its status, and stops no other row.
-    notes = [p for p in reader.problems if p.kind == "no images" or not p.stops]
+    notes = [p for p in row_problems if p.kind == "no images" or not p.stops]
     notes += _unpaired(rows, table) if layout.eyes and "patient" not in table else []
-    cohort = _cohort(listed, table, merged, layout, labels, notes)
+    cohort = _cohort(listed, table, merged, layout, labels, notes, exclusions)
     raise_stops(cohort.problems)
     return cohort
 
@@ -110,6 +122,30 @@ def check_no_options(reading: Mapping[str, Any]) -> None:
         raise BinoculaError(f"A cohort is read already: give {min(reading)} to read_cohort.")
 
 
+def _identified(
+    table: Table, requests: Sequence[str], options: ReadingOptions, model_has_eyes: bool | None
+) -> RowReader:
+    targets = [field_of(request.partition(":")[0]) for request in requests]
+    joined = SheetJoiner(table, targets, options, training=model_has_eyes is None)
+    return RowReader(joined.table, joined.keys, options, model_has_eyes)
+
+
+def _eligible(
+    reader: RowReader,
+) -> tuple[Table, pd.DataFrame, list[Problem], tuple[Exclusion, ...]]:
+    """The table with ages, its rows and their problems, after `--exclude`."""
+    rows, options = reader.rows, reader.options
+    table = with_ages(reader.table, rows, options)
+    excluded = exclude(table, rows, options, reader.training)
+    kept = excluded.reasons == ""
+    problems = [problem for row, problem in reader.problems.items() if kept.iat[row]]
+    if not reader.training:
+        table, rows = as_refusals(table, rows, excluded.reasons)
+        kept |= excluded.units | (len(set(table.sheet)) == 1)
+    table, rows = table.take(np.flatnonzero(kept)), rows[kept].reset_index(drop=True)
+    return table, rows, [*reader.notes, *problems, *excluded.notes], excluded.counts
+
+
 def _cohort(
     sheets: Sequence[Sheet],
     table: Table,
@@ -117,6 +153,7 @@ def _cohort(
     layout: Layout,
     labels: LabelReader,
     row_problems: Sequence[Problem],
+    exclusions: tuple[Exclusion, ...],
 ) -> Cohort:
     options, has_eyes = labels.options, bool((merged.rows["view"] != "").any())
     unused = unused_notes(table, labels.fields, options, has_eyes)
@@ -124,7 +161,7 @@ def _cohort(
     paths, shown = _paths(sheets), set(merged.rows["path"])
     held = (item for part in table.parts for item in (part.in_memory or {}).items())
     return Cohort(
-        rows=merged.rows.drop(columns="occasion").reset_index(drop=True),
+        rows=merged.rows[_ROW_COLUMNS].reset_index(drop=True),
         values=merged.values.reset_index(drop=True),
         layout=layout,
         cells=merged.cells.reset_index(drop=True),
@@ -140,6 +177,8 @@ def _cohort(
         bit_depth=options.bit_depth,
         skip_invalid=options.skip_invalid,
         simulated=_simulated(paths),
+        exclusions=exclusions,
+        within=None if options.within is None else int(options.within),
     )
 
 

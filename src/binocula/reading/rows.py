@@ -1,52 +1,54 @@
 """Who and what each row of a table shows: its patient, visit, eye and image file."""
 
 from collections import Counter
-from collections.abc import Hashable
 from itertools import chain
 from typing import Literal
 
 import pandas as pd
 
 from binocula.data.eyes import EYE_CODES_REMEDY, parse_eye
-from binocula.data.numbers import is_missing, tidy
+from binocula.data.numbers import is_missing
 from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError
-from binocula.reading.dates import column_days, is_whole_date, without_time
+from binocula.reading.dates import is_whole_date
 from binocula.reading.images.file_names import split_folders
+from binocula.reading.images.folder_join import FolderJoiner
 from binocula.reading.images.folders import ImageFile
 from binocula.reading.images.identities import identify
-from binocula.reading.images.row_files import Files, files_by_name, files_by_path
+from binocula.reading.images.row_files import Files
+from binocula.reading.keys import occasion
 from binocula.reading.options import ReadingOptions
-from binocula.reading.patients import identifiers, misspelt, of_another, shared_by_two, split_eyes
+from binocula.reading.patients import misspelt, of_another, shared_by_two
 from binocula.reading.sheets.tables import Table
 
 
 class RowReader:
     """Makes `rows`: patient, visit, view, image (as written), path and the row's `fault`.
 
-    Two more columns serve joining. Rows are of one visit if `patient` and `occasion` agree, and
-    not of one exam if their files have another `day`.
+    More columns serve joining: `birth`, `when` and `joined` as in `row_keys`. Rows are of one visit
+    if `patient` and `occasion` agree, and not of one exam if their files have another `day`.
 
-    `model_has_eyes` is None for training, which insists on knowing each patient, because splits
-    depend on it.
+    `table` has a row for each of `rows`, and `problems` are by row. `model_has_eyes` is None for
+    training, which insists on knowing each patient, because splits depend on it.
     """
 
-    def __init__(self, table: Table, options: ReadingOptions, model_has_eyes: bool | None) -> None:
-        self.table, self.options, self.training = table, options, model_has_eyes is None
-        self.problems: list[Problem] = []
-        self.faults = [""] * len(table.cells)
-        self.patients = identifiers(table.column("patient"))
-        self.visits = [without_time(visit) for visit in identifiers(table.column("visit"))]
-        self.days = column_days(self.visits)
-        self.occasions: list[Hashable] = [
-            self.days[visit] if is_whole_date(self.days[visit]) else tidy(visit)
-            for visit in self.visits
-        ]
-        self.views = self._views()
-        if split := split_eyes(self.patients):
-            self.patients, eyes = split
-            self.views = [view or eye for view, eye in zip(self.views, eyes, strict=True)]
-        self.files = self._files()
+    def __init__(
+        self, table: Table, keys: pd.DataFrame, options: ReadingOptions, model_has_eyes: bool | None
+    ) -> None:
+        self.table, self.keys = table, keys
+        self.options, self.training = options, model_has_eyes is None
+        self.notes: list[Problem] = []
+        self.problems: dict[int, Problem] = {}
+        doubts = {} if "image" in table else self._find_files()
+        self.faults = [""] * len(self.keys)
+        self.patients: list[str] = self.keys["patient"].tolist()
+        self.visits: list[str] = self.keys["visit"].tolist()
+        self.views: list[str] = self.keys["view"].tolist()
+        self.files: Files = self.keys["file"].tolist()
+        self.occasions = list(map(occasion, self.visits, self.keys["days"]))
+        self._check_eye_cells()
+        for row, cause in doubts.items():
+            self._fault(row, "ambiguous image", "", cause)
         self.view_column = self._view_column(model_has_eyes)
         self._part_wide_rows()
         if "patient" not in table:
@@ -54,6 +56,8 @@ class RowReader:
         self._take_views_from_files()
         self._check_patients()
         self._check_ids()
+        for row, fault in self.keys["fault"].dropna().items():
+            self._fault(row, *fault)
         self.rows = self._frame()
 
     def _frame(self) -> pd.DataFrame:
@@ -74,38 +78,37 @@ class RowReader:
                 min(file.days, default="") if file and not visit else ""
                 for file, visit in zip(self.files, self.visits, strict=True)
             ],
+            "when": [
+                file.days if file and not is_whole_date(days) else days
+                for file, days in zip(self.files, self.keys["when"], strict=True)
+            ],
         }
-        return pd.DataFrame(columns, dtype=object)
+        return pd.DataFrame(columns, dtype=object).join(self.keys[["birth", "joined"]])
 
     def _fault(self, row: int, kind: str, field: str, cause: str) -> None:
         if not self.faults[row]:
             self.faults[row], where = cause, self.table.where(row, field)
-            self.problems.append(Problem.skippable(kind, where, cause, self.options.skip_invalid))
+            self.problems[row] = Problem.skippable(kind, where, cause, self.options.skip_invalid)
 
-    def _views(self) -> list[str]:
-        if "eye" not in self.table:
-            return list(self.table.column("view"))
-        cells = self.table.column("eye")
-        eyes = {text: parse_eye(text, self.options.eyes_by_code) or "" for text in cells.unique()}
-        unknown = [text for text, eye in eyes.items() if not eye and not is_missing(text)]
+    def _check_eye_cells(self) -> None:
+        cells, codes = self.table.column("eye"), self.options.eyes_by_code
+        unknown = [c for c in cells.unique() if not parse_eye(c, codes) and not is_missing(c)]
         for row, text in cells[cells.isin(unknown)].items():
             self._fault(row, "unknown eye", "eye", f"{text!r} is not an eye. {EYE_CODES_REMEDY}")
-        return [eyes[text] for text in cells]
 
-    def _files(self) -> Files:
-        if "image" in self.table:
-            return files_by_path(self.table, self.options)
+    def _find_files(self) -> dict[int, str]:
+        """Repeats each row for each of its photographs. Returns the cause for each in doubt."""
         self.table.require("patient")
         if not self.options.folder:
             message = "no image column. Pass --images FOLDER, or --column image=HEADER."
-            self.problems.append(Problem("no images", self.table.parts[0].label, message))
-            return [None] * len(self.patients)
-        days = [self.days[visit] for visit in self.visits]
-        keys = list(zip(self.patients, self.views, self.visits, days, strict=True))
-        files, doubts = files_by_name(self.table, keys, self.options, self.problems)
-        for row, cause in doubts.items():
-            self._fault(row, "ambiguous image", "", cause)
-        return files
+            self.notes.append(Problem("no images", self.table.parts[0].label, message))
+            return {}
+        found = FolderJoiner(self.table, self.keys, self.options)
+        self.notes += found.notes
+        rows = [row for row, files in enumerate(found.files) for _ in range(len(files) or 1)]
+        self.table, self.keys = self.table.take(rows), self.keys.iloc[rows].reset_index(drop=True)
+        self.keys["file"] = [file for files in found.files for file in files or [None]]
+        return {at: found.doubts[row] for at, row in enumerate(rows) if row in found.doubts}
 
     def _view_column(self, model_has_eyes: bool | None) -> Literal["eye", "view"] | None:
         """Without such a column, the files give the eyes if the pattern says so or all have one."""
@@ -123,7 +126,7 @@ class RowReader:
                 f"only {sum(sided)} of {len(sided)} images name their eye, so eyes are not used. "
                 "To use them, pass --column eye=HEADER, or a --pattern with {eye}."
             )
-            self.problems.append(Problem(UNUSED, self.table.parts[0].label, message, False))
+            self.notes.append(Problem(UNUSED, self.table.parts[0].label, message, False))
         return "eye" if all(sided) else None
 
     def _pictured(self) -> dict[int, ImageFile]:

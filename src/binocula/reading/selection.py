@@ -13,7 +13,7 @@ from binocula.data.fields import field_of, key_of
 from binocula.data.numbers import is_missing, tidy
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import AL, QUANTITIES, SE
-from binocula.reading.dates import ambiguity, column_days, days_of, is_whole_date
+from binocula.reading.dates import ambiguity, column_days, days_of, is_date
 from binocula.reading.sheets.columns import mostly
 
 _IN_ROWS = {"patient": "patient", "eye": "view", "view": "view", "visit": "visit", "image": "image"}
@@ -70,7 +70,7 @@ def _column(cohort: Cohort, name: str, said: str) -> tuple[str, pd.Series]:
     elif field in _IN_ROWS and cohort.rows[_IN_ROWS[field]].any():
         cells = cohort.rows[_IN_ROWS[field]]
         if field == "visit" and field in cohort.cells:  # there, day and month are settled
-            cells = cells.mask(cohort.cells[field].map(_is_date), cohort.cells[field])
+            cells = cells.mask(cohort.cells[field].map(is_date), cohort.cells[field])
         return field, cells
     elif field in labels:
         values, sides = cohort.label(labels[field]).tolist(), cohort.censored(labels[field])
@@ -89,14 +89,10 @@ def _column(cohort: Cohort, name: str, said: str) -> tuple[str, pd.Series]:
     return field, cells.mask(cells.isin(list(filter(is_missing, cells.unique()))), "")
 
 
-def _is_date(cell: str) -> bool:
-    return is_whole_date(days_of(cell))
-
-
 def _compares_dates(cells: list[str], value: str) -> bool:
     """A number such as 45000 is a date only beside one that is written as a date."""
     written = [text for text in [value, *cells[:200]] if not text.isdigit()]
-    return bool(days_of(value)) and mostly(cells[:200], _is_date) and any(map(_is_date, written))
+    return bool(days_of(value)) and mostly(cells[:200], is_date) and any(map(is_date, written))
 
 
 def _of_dates(

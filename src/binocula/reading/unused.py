@@ -19,7 +19,7 @@ _VISIT = re.compile(
     r"\b(visit|event|timepoint|time point|wave|round|session|follow ?up|phase|period|occasion"
     r"|encounter|date|year|month|week|datum|besuch)\b|随访|日期"
 )
-_NOT_A_VISIT = re.compile(r"\b(birth|dob|born|age|surgery|onset|diagnosis|duration)\b|出生")
+NOT_A_VISIT = re.compile(r"\b(birth|dob|born|age|surgery|onset|diagnosis|duration)\b|出生")
 _EYE = re.compile(r"\b(eyes?|side|laterality|lat|auge|oeil|ojo)\b|眼别")
 _LENGTH = re.compile(r"\b(al|axl|axial)\b|眼轴")
 _SAMPLE = 200
@@ -36,7 +36,7 @@ def visit_like(table: Table, used: Collection[str], options: ReadingOptions) -> 
     def may_be(header: str, cells: list[str]) -> bool:
         words = " ".join(words_of(header))
         dated = mostly(cells, lambda cell: not cell.isdigit() and is_whole_date(days_of(cell)))
-        return not _NOT_A_VISIT.search(words) and bool(_VISIT.search(words) or dated)
+        return not NOT_A_VISIT.search(words) and bool(_VISIT.search(words) or dated)
 
     unused = {} if "visit" in options.chosen_fields else table.unused(used)
     return [f for f, header in unused.items() if may_be(header, sample_of(table.cells[f]))]

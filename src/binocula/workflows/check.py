@@ -5,27 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from PIL import Image
 
 from binocula.data.cohort import Cohort, censoring_of
 from binocula.data.fields import IDENTIFYING, POSSIBLE_NAMES, REFRACTION, field_of, key_of
 from binocula.data.images.cache import ImageStack, cache_folder, load_images
 from binocula.data.problems import Problem
-from binocula.data_uris import inline
 from binocula.errors import printable
 from binocula.files import PathLike, write_csv, write_text
-from binocula.outcomes import Target
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import CHECK
 from binocula.quality.checks import audit
 from binocula.ranks import ranks
-from binocula.report.pages import render
-from binocula.report.plotting import COLOURS, Plot, panels
+from binocula.reading.ages import AGE
 from binocula.settings import Settings
+from binocula.workflows.check_page import check_page
 
 PAGE = CHECK.marker
-_THUMBNAILS = 48
 _LISTED_NOTES = 10
 
 
@@ -76,7 +71,7 @@ def check(
         if output and ranks().leads:
             with output.writing() as draft:
                 write_csv(_plain_sheet(cohort), draft / "cleaned.csv")
-                write_text(draft / PAGE, _page(cohort, images, checkup))
+                write_text(draft / PAGE, check_page(cohort, images, checkup))
     return checkup
 
 
@@ -91,33 +86,40 @@ def _columns(cohort: Cohort) -> Iterator[str]:
 
 
 def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
-    rows, readable = cohort.rows, sum(map(bool, images.digests))
-    views = ", ".join(
-        f"{count} {view}" for view, count in sorted(rows["view"].value_counts().items()) if view
-    )
-    unit = "eyes" if cohort.layout.eyes else "rows"
-    patients = len(set(rows["patient"]) - {""})
+    rows, readable = cohort.rows[cohort.has_image], sum(map(bool, images.digests))
+    eyes = rows.drop_duplicates(["patient", "view"])["view"].value_counts().sort_index()
+    sides = ", ".join(f"{count} {view}" for view, count in eyes.items() if view)
+    sides = f"{eyes.sum()} eyes ({sides}), " if cohort.layout.eyes and sides else ""
     yield (
-        f"{patients} patients, {len(rows)} {unit}"
-        f"{f' ({views})' if views else ''}, {readable} images"
+        f"{len(set(rows['patient']) - {''})} patients, {sides}{rows['exam'].nunique()} exams and "
+        f"{len(rows)} images are usable"
     )
+    if unusable := len(cohort.rows) - len(rows):
+        yield f"{unusable} of {len(cohort.rows)} rows have no usable image"
+    for gone in cohort.exclusions:
+        yield (
+            f"excluded by {gone.reason}: {gone.rows} rows, {gone.images} images, {gone.patients} "
+            "whole patients"
+        )
     if cohort.in_memory:
         yield f"{len(cohort.in_memory)} images are in memory: no cache or cleaned sheet holds them"
     if images.bit_depth:
         yield f"16-bit files are read as {images.bit_depth}-bit; --bit-depth sets this"
     for target in cohort.layout.reported:
-        values = pd.Series(cohort.label(target.name)).dropna()
+        values = pd.Series(cohort.label(target.name)[cohort.has_image]).dropna()
         summary = f"{values.min():g} to {values.max():g} {target.unit}".strip()
         summary = f"binary, {values.sum():.0f} positive" if target.binary else summary
         summary = summary if len(values) else "none usable"
         summary += f", in {len(target.grades)} grades" * bool(target.grades)
-        if limits := np.count_nonzero(cohort.censored(target.name)):
+        if limits := np.count_nonzero(cohort.censored(target.name)[cohort.has_image]):
             summary += f", {limits} censored"
         level = "" if target.per_view else ", one value a patient"
         yield (
             f"{target.name}: {len(values)} labels, {len(rows) - len(values)} "
             f"missing; {summary}{level}"
         )
+    if AGE in cohort.cells and AGE not in cohort.headers:
+        yield "age is worked out from the dates of birth and visit"
     yield (
         f"{images.decoded} images decoded now, {readable - images.decoded} from the "
         f"cache in {cache_folder()}"
@@ -152,33 +154,3 @@ def _as_written(cohort: Cohort, name: str) -> pd.Series:
         return values
     text = sides.map({-1: "<", 0: "", 1: ">"}) + values.map("{:.8g}".format)
     return text.where(values.notna(), "")
-
-
-def _page(cohort: Cohort, images: ImageStack, checkup: Checkup) -> str:
-    def histogram(axes: Axes, target: Target) -> None:
-        values = pd.Series(cohort.label(target.name)).dropna()
-        if target.binary:
-            axes.bar(["no", "yes"], [(values == 0).sum(), (values == 1).sum()], color=COLOURS[0])
-        else:
-            axes.hist(values, 30, color=COLOURS[0])
-        axes.set(title=cohort.layout.label(target.name), xlabel=target.unit, ylabel="Rows")
-
-    targets, readable = cohort.layout.reported, np.flatnonzero(list(map(bool, images.digests)))
-    shown = readable[
-        np.linspace(0, len(readable), min(len(readable), _THUMBNAILS), False, dtype=int)
-    ]
-    thumbnails = [
-        (inline(Image.fromarray(pixels[:, : images.size * 3 // 2])), f"{row.patient} {row.view}")
-        for pixels, row in zip(images[shown], cohort.rows.iloc[shown].itertuples(), strict=True)
-    ]
-    plots = (
-        [Plot("labels", "Labels", "", panels(targets, histogram, (3.4, 2.4)))] if targets else []
-    )
-    return render(
-        PAGE,
-        title="Data check",
-        checkup=checkup,
-        plots=plots,
-        thumbnails=thumbnails,
-        size=images.size,
-    )

@@ -31,6 +31,7 @@ class FileName:
         ids: the parts that a sheet may know the patient by.
         labels: the parts that may name a visit.
         minute: a camera's time of day.
+        date: the text that gave `days`.
     """
 
     patient: str = ""
@@ -41,6 +42,7 @@ class FileName:
     ids: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     minute: int | None = None
+    date: str = ""
 
 
 def split_folders(path: str) -> tuple[list[str], str, str]:
@@ -60,11 +62,13 @@ def parse_file_name(path: str) -> FileName:
         eye, before, after = _around_eye(tail, _SHORT_AFTER_STAMP.search(tail))
         rest, minute = (stamp["id"], before, after), 60 * int(stamp["hour"]) + int(stamp["minute"])
         ids = (stamp["id"], *folders)
-        return FileName(stamp["id"], eye or folder_eye, "", days, rest, ids, (*folders,), minute)
+        eye, labels = eye or folder_eye, tuple(folders)
+        return FileName(stamp["id"], eye, "", days, rest, ids, labels, minute, stamp["day"])
 
     eye, before, after = _around_eye(stem, _SHORT_END.search(stem) or _SHORT_INSIDE.search(stem))
     days, written = find_date(stem)
-    days = days or next(filter(None, (find_date(folder)[0] for folder in folders[::-1])), days)
+    dates = (found for found in map(find_date, [stem, *folders[::-1]]) if found[0])
+    days, date = next(dates, (days, ""))
     lead, trail = (text.replace(written, "").strip(_SEPARATORS) for text in (before, after))
     counted = bool(lead) and bool(re.search(r"[ _-][RLrl]\d$", stem))  # as in `31-R2`
     patient = "_".join(filter(None, [lead, "" if counted else trail])) or written
@@ -76,7 +80,7 @@ def parse_file_name(path: str) -> FileName:
     if nameless and (_has_digit(folders[-1]) or not patient):
         ids, patient = (lead, *folders), "/".join(filter(None, [folders[-1], patient]))
     labels = (*folders, *([] if counted else [trail, *trail.split("_")]), *lead.split("_")[1:])
-    return FileName(patient, eye or folder_eye, "", days, (before, after), ids, labels)
+    return FileName(patient, eye or folder_eye, "", days, (before, after), ids, labels, None, date)
 
 
 def _around_eye(text: str, short: re.Match[str] | None) -> tuple[str, str, str]:
@@ -98,7 +102,8 @@ class Pattern:
 
     def __init__(self, text: str, eye_codes: Mapping[str, str]) -> None:
         self.text, self.eye_codes = text, eye_codes
-        self._pieces = re.split(r"(\{\w*\}|\*)", text.replace("\\", "/"))
+        plain = text.replace("\\", "/").replace("{date}", "{visit}")
+        self._pieces = re.split(r"(\{\w*\}|\*)", plain)
         self.fields = [piece[1:-1] for piece in self._pieces if piece.startswith("{")]
         known = {"patient", "visit", "eye", "view"} & set(self.fields)
         if "patient" not in known or len(known) < len(self.fields) or {"eye", "view"} <= known:
@@ -120,9 +125,9 @@ class Pattern:
         side, visit = fields.get("eye") or fields.get("view", ""), fields.get("visit", "")
         outside, folder_eye, _ = split_folders(path[: found.start()] + "/")
         eye = parse_eye(side, self.eye_codes) or side or folder_eye
-        days = days_of(visit) or find_date(found[0].replace(found["patient"], "", 1))[0]
-        ids = (found["patient"], longest["patient"])
-        return FileName(found["patient"], eye, visit, days, tuple(outside), ids, (*outside[-1:],))
+        date = visit if days_of(visit) else find_date(found[0].replace(found["patient"], "", 1))[1]
+        ids, rest = (found["patient"], longest["patient"]), tuple(outside)
+        return FileName(ids[0], eye, visit, days_of(date), rest, ids, rest[-1:], None, date)
 
     def why_not(self, path: str) -> str:
         """The cause and remedy for a name that `read` makes nothing of."""

@@ -29,15 +29,14 @@ class Matcher:
                 if digits and not names:
                     self._by_digits[digits].append((prefix, file))
 
-    def candidates(self, patient: str, eye: str, visit: str, days: Days) -> list[ImageFile]:
+    def candidates(self, patient: str, eye: str) -> list[ImageFile]:
         prefix, digits = _split_prefix(patient)
         files = self._exact.get(folded(patient)) or [
             file
             for own, file in self._by_digits.get(digits, [])
             if not prefix or own in ("", prefix)
         ]
-        files = [f for f in dict.fromkeys(files) if not eye or folded(f.eye) == folded(eye)]
-        return [file for file in files if self._of_visit(file, patient, letters_of(visit), days)]
+        return [f for f in dict.fromkeys(files) if not eye or folded(f.eye) == folded(eye)]
 
     def _ids(self, file: ImageFile) -> Iterator[str]:
         """The name's IDs, also without words that follow a number, as in `007_macula`."""
@@ -51,11 +50,11 @@ class Matcher:
                     break
                 yield name
 
-    def _of_visit(self, file: ImageFile, patient: str, visit: str, days: Days) -> bool:
+    def of_visit(self, file: ImageFile, patient: str, written: str, days: Days) -> bool:
         """A file's date says nothing about visits that the sheet names or numbers."""
-        dated = file.tags.date or file.days != find_date(patient)[0]  # an ID may look like a date
-        if days and file.days and dated:
+        if days and day_of(file, patient):
             return may_coincide(days, file.days)
+        visit = letters_of(written)
         if file.named.visit:
             return visit in ("", letters_of(file.named.visit))
         labels = set(map(letters_of, file.named.labels)) - {letters_of(patient)}
@@ -63,6 +62,12 @@ class Matcher:
         if VISIT_NAME.fullmatch(visit):  # then `year5` is another visit, though no row has it
             named |= set(filter(VISIT_NAME.fullmatch, labels))
         return not named or visit in named
+
+
+def day_of(file: ImageFile, patient: str) -> Days:
+    """Empty if the only date in its name is an ID that looks like one."""
+    is_id = not file.tags.date and file.named.date and file.named.date == find_date(patient)[1]
+    return frozenset() if is_id else file.days
 
 
 def _split_prefix(patient: str) -> tuple[str, str]:

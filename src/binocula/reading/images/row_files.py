@@ -1,6 +1,8 @@
 """The image file of each row of a table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,9 @@ from binocula.data.images.dicom import Tags
 from binocula.data.numbers import is_missing
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
-from binocula.reading.dates import Days
+from binocula.reading.dates import column_days
 from binocula.reading.images.file_names import FileName
 from binocula.reading.images.folders import Finder, ImageFile
-from binocula.reading.images.matching import Matcher
 from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import Part, Table
 
@@ -50,45 +51,28 @@ def files_by_path(table: Table, options: ReadingOptions) -> Files:
         for row, (name, _) in enumerate(cells)
         if name in (table.parts[table.part[row]].in_memory or ())
     }
-    written = dict.fromkeys(key for row, key in enumerate(cells) if row not in held)
-    named = [key for key in written if len(key[0]) > 4 or not is_missing(key[0])]
+    sheets = {key: table.sheet[row] for row, key in enumerate(cells) if row not in held}
+    named = [key for key in sheets if len(key[0]) > 4 or not is_missing(key[0])]
     paths = finder.resolve(named, options.folder)
-    files = {key: finder.describe(path, key[0]) for key, path in zip(named, paths, strict=True)}
+    by_sheet: dict[int, dict[tuple[str, str], ImageFile]] = defaultdict(dict)
+    for key, path in zip(named, paths, strict=True):
+        by_sheet[sheets[key]][key] = finder.describe(path, key[0])
+    files: dict[tuple[str, str], ImageFile] = {}
+    for sheet, own in by_sheet.items():
+        order = options.date_order_of(table.parts[sheet].label)
+        files |= zip(own, with_settled_days(list(own.values()), order), strict=True)
     return [held.get(row) or files.get(key) for row, key in enumerate(cells)]
 
 
-def files_by_name(
-    table: Table,
-    keys: Sequence[tuple[str, str, str, Days]],
-    options: ReadingOptions,
-    notes: list[Problem],
-) -> tuple[Files, dict[int, str]]:
-    """The file of each (patient, view, visit, days), and the cause for each row in doubt."""
-    assert options.folder
-    available = Finder(options.naming).photographs(options.folder, notes)
-    matcher = Matcher(available, {key[0] for key in keys} - {""}, {key[2] for key in keys})
-    files: Files = []
-    doubts: dict[int, str] = {}
-    owners: dict[str, int] = {}
-    for row, key in enumerate(keys):
-        found = matcher.candidates(*key)
-        files.append(found[0] if len(found) == 1 else None)
-        if len(found) > 1:
-            names = " and ".join(file.name for file in found)
-            doubts[row] = f"{names} each match this row. A --pattern can choose one"
-        elif found and keys[owner := owners.setdefault(found[0].path, row)] != key:
-            for one, other in ((row, owner), (owner, row)):
-                doubts[one] = (
-                    f"{found[0].name} also matches {table.where(other)}. A --pattern can say which "
-                    "part of the name is the patient or the visit"
-                )
-    for file in available:
-        if file.path not in owners:
-            cause = "matches no single row"
-            if options.naming and not file.named.patient:
-                cause = options.naming.why_not(file.path)
-            notes.append(Problem("image without a row", file.name, f"left out: it {cause}.", False))
-    return files, doubts
+def with_settled_days(files: Sequence[ImageFile], order: str | None) -> list[ImageFile]:
+    """The dates in these names settle each other's day and month, as a column's do."""
+    days = column_days((file.named.date for file in files), order)
+    return [
+        file
+        if file.named.days == days[file.named.date]
+        else replace(file, named=replace(file.named, days=days[file.named.date]))
+        for file in files
+    ]
 
 
 def unescaped(cells: pd.Series) -> list[str]:

@@ -104,7 +104,7 @@ def _with_eyes(plain: list[_Heading], options: ReadingOptions) -> list[_Heading]
     """A header names an eye if the fellow eye has the same one, or what it measures is known."""
     candidates = [list(_sided(heading)) for heading in plain]
     found = {(c.key, c.eye) for choices in candidates for c in choices}
-    chosen = set(map(letters_of, options.columns.values()))
+    chosen = {letters_of(header) for _, header in options.chosen_headers}
 
     def holds(heading: _Heading, sided: _Heading) -> bool:
         if not sided.key:  # `RT` and `LT` may be two thicknesses
@@ -156,7 +156,7 @@ def _meanings(
 
 def _chosen(heading: _Heading, options: ReadingOptions) -> Iterator[Column]:
     spellings = {*map(key_of, heading.parts), *map(letters_of, heading.parts)} - {""}
-    for name, header in options.columns.items():
+    for name, header in options.chosen_headers:
         if header.startswith(":"):  # by its letter, for headers that are alike
             exact = matches = header[1:].upper() == column_letters(heading.index)
         else:

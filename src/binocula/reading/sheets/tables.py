@@ -1,14 +1,14 @@
 """Long, wide and one-file-an-eye sheets, as one table of text with a row an eye."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from binocula.data.eyes import eye_in_title, split_eye
 from binocula.data.fields import IDENTIFYING, field_of, missing_column
@@ -19,7 +19,7 @@ from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import EYES
 from binocula.reading.dates import visit_in_title
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, names_source
 from binocula.reading.sheets.bodies import read_body, with_block_eyes
 from binocula.reading.sheets.columns import Claim, Column, read_columns
 from binocula.reading.sheets.frames import frame_grid
@@ -28,6 +28,7 @@ from binocula.reading.sheets.headers import find_header
 
 Sheet: TypeAlias = Path | pd.DataFrame
 
+MEASURED = frozenset({"image", "se", "al", "sphere"})
 _SAMPLE = 200  # rows that a guess is tried on
 
 
@@ -61,9 +62,25 @@ class Table:
     number: NDArray[np.int64]
     parts: list[Part]
     problems: list[Problem]
+    derived_doubts: Mapping[str, str] | None = None
 
     def __contains__(self, field: str) -> bool:
         return field in self.cells
+
+    def take(self, rows: ArrayLike) -> Self:
+        """These rows, by position, numbered afresh."""
+        at = np.asarray(rows)
+        cells = self.cells.iloc[at].reset_index(drop=True)
+        return replace(self, cells=cells, part=self.part[at], number=self.number[at])
+
+    @cached_property
+    def sheet(self) -> NDArray[np.int64]:
+        """By row, the first part of its sheet."""
+        names = [(part.folder, part.label) for part in self.parts]
+        return np.array(list(map(names.index, names)))[self.part]
+
+    def fields_of(self, sheet: int) -> set[str]:
+        return {f for part in set(self.part[self.sheet == sheet]) for f in self.parts[part].fields}
 
     def column(self, field: str) -> pd.Series:
         """A field's cells, blank if no sheet has it."""
@@ -87,7 +104,7 @@ class Table:
     @cached_property
     def doubts(self) -> dict[str, str]:
         """The message for each field that several columns could be."""
-        return {
+        return dict(self.derived_doubts or {}) | {
             field: f"{part.label}: "
             + " and ".join(f"{c.header!r} (column {c.letter})" for c in columns)
             + f" could each be {field}. Choose with --column {field}=HEADER, or by its letter: "
@@ -162,7 +179,7 @@ def _headed(
     problems: list[Problem],
 ) -> list[tuple[Grid, int, list[Column]]]:
     """The worksheets that hold data, each with its first row of data and its columns."""
-    found, named = [], [*targets, *options.columns.values()]
+    found, named = [], [*targets, *(header for _, header in options.chosen_headers)]
     for grid in (with_block_eyes(grid, named) for grid in grids):
         header = (1, grid.stacks) if grid.stacks else find_header(grid.rows, named)
         start, stacks = header or (0, [])
@@ -183,7 +200,7 @@ def _headed(
 
 def _for_both_eyes(frame: pd.DataFrame) -> pd.DataFrame:
     """A sheet of the patient's own facts, such as age, holds for each eye."""
-    if {"eye", "image", "se", "al", "sphere"} & set(frame):
+    if {"eye", *MEASURED} & set(frame):
         return frame
     return pd.concat([frame.assign(eye=eye) for eye in EYES])
 
@@ -220,7 +237,11 @@ def _cells(part: Part, body: pd.DataFrame, columns: list[Column]) -> pd.DataFram
 def _check_choices(parts: list[Part], options: ReadingOptions) -> None:
     columns = [column for part in parts for found in part.fields.values() for column in found]
     taken = {column.field for column in columns if column.claim <= Claim.CHOSEN}
-    for name, header in options.columns.items():
+    sources = [part.label for part in parts] + ([options.folder.name] if options.folder else [])
+    for name in filter(None, options.date_orders):
+        if not any(names_source(name, source) for source in sources):
+            raise BinoculaError(f"--date-order {name}=: name one of {nearest(name, sources)}.")
+    for name, header in options.chosen_headers:
         if header and not taken & {field_of(name), field_of(split_eye(name)[1])}:
             raise BinoculaError(
                 f"--column {name}={header}: no sheet has that header. The nearest are: "
