@@ -1,3 +1,4 @@
+import re
 import runpy
 from datetime import date, timedelta
 from pathlib import Path
@@ -5,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from pydicom import Dataset
 
-from binocula import BinoculaError, read_cohort
+from binocula import BinoculaError, check, read_cohort
 from binocula.data.problems import Exclusion
 from binocula.outcomes import EYES, Layout, Target
 from binocula.reading.dates import column_days
@@ -63,7 +66,7 @@ def test_each_spelling_joins_the_visit_that_it_was_drawn_for(clinic, spelling):
     cohort = clinic(sheets, targets="se,al", within=7, date_order=order)
     assert labels(cohort, "al") == expected
     assert labels(cohort, "se") == {name: -int(name[:-4]) / 4 for name in expected}
-    assert kinds(cohort).count("no visit within 7 days") >= 40 - len(expected) > 0
+    assert kinds(cohort).count("image: no visit within 7 days") == 40 - len(expected) > 0
 
 
 def test_an_ambiguous_date_is_settled_only_by_its_own_column_or_the_option(clinic):
@@ -87,11 +90,11 @@ def test_a_column_of_both_orders_settles_nothing():
 @pytest.mark.parametrize(
     ("measurements", "al", "kind"),
     [
-        ("2024-03-05,24 | 1,R,2024-03-09,25", 24, "a nearer measurement was joined"),
-        ("2024-03-02,24 | 1,R,2024-03-06,25", None, "equally near measurements"),
-        ("2024-03-19,24", None, "equally near two visits"),
+        ("2024-03-05,24 | 1,R,2024-03-09,25", 24, "row: another measurement is nearer"),
+        ("2024-03-02,24 | 1,R,2024-03-06,25", None, "row: another measurement is as near"),
+        ("2024-03-19,24", None, "row: equally near two visits"),
         ("2024-03-05,24 | 1,R,2024-03-05,25", None, "conflicting labels"),
-        ("2024-03-05,24 | 1,R,,25", 24, "row without a date"),
+        ("2024-03-05,24 | 1,R,,25", 24, "row: no date"),
         ("2024-03-05,24 | 1,R,2024-02-31,25", 24, "invalid date"),
         ("2024-03-04,NA | 1,R,2024-03-06,25", 25, None),
     ],
@@ -118,8 +121,18 @@ def test_photographs_in_a_folder_join_and_repeats_share_an_exam(clinic, name, pa
     cohort = clinic(RECORDS, *names, within=7, pattern=pattern)
     assert labels(cohort, "se") == dict(zip(names, [-1, -1, -2]))
     assert cohort.rows["exam"].tolist() == [0, 0, 1]
-    assert kinds(cohort) == ["no visit within 7 days"]
+    assert kinds(cohort) == ["image: no visit within 7 days"]
     assert "--within 3" in str(clinic(RECORDS, *names, pattern=pattern).problems)
+
+
+def test_a_dicom_date_joins_from_a_folder_or_an_undated_list(clinic, touch):
+    header = Dataset()
+    header.PatientID, header.ImageLaterality, header.StudyDate = "1", "R", "20240401"
+    header.SOPClassUID, header.SOPInstanceUID = "1.2.840.10008.5.1.4.1.1.77.1.5.1", "1.2.3"
+    header.save_as(touch("IM1") / "IM1", implicit_vr=True, enforce_file_format=True)
+    assert labels(clinic(RECORDS, within=3, images=touch()), "se") == {"IM1": -2}
+    listed = clinic([RECORDS, "patient,eye,image | 1,R,images/IM1"], within=3)
+    assert labels(listed, "se") == {"images/IM1": -2}
 
 
 def test_ambiguous_file_names_are_refused(clinic):
@@ -228,7 +241,7 @@ def test_prediction_keeps_every_image_and_says_why():
     assert "no row has this lens" in str(cohort.problems)
 
 
-def test_the_example_export_reads_whole(tmp_path):
+def test_the_example_export_reads_whole_and_is_checked_by_exam(tmp_path):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "clinic_study.py"))
     example["write_export"](tmp_path, 8)
     sheets, photos = [tmp_path / "records.csv", tmp_path / "biometer.csv"], tmp_path / "photos"
@@ -237,3 +250,11 @@ def test_the_example_export_reads_whole(tmp_path):
     assert cohort.values[["se", "al"]].notna().all(axis=None)
     assert cohort.rows["exam"].nunique() == len(pd.read_csv(sheets[0]))
     assert cohort.column("age").astype(float).between(17, 75).all()
+
+    dark = cohort.rows.iloc[-1]
+    Image.open(dark["path"]).point(lambda level: level // 8).save(dark["path"])
+    check(cohort, out=tmp_path / "checked", size=32)
+    page = (tmp_path / "checked/check.html").read_text("utf-8")
+    first = re.search(r'<section class="exam">.*?</section>', page, re.DOTALL)[0]
+    assert all(text in first for text in (dark["patient"], "OD,", "OS,", "unlike the others"))
+    assert "too few patients" in page

@@ -11,7 +11,7 @@ import pandas as pd
 
 from binocula.data.fields import key_of, words_of
 from binocula.errors import BinoculaError
-from binocula.reading.dates import Days, column_days, is_date, is_open_to_doubt
+from binocula.reading.dates import Days, column_days, is_date, is_open_to_doubt, without_time
 from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.columns import Claim, Column, mostly
 from binocula.reading.sheets.tables import MEASURED, Part, Table
@@ -93,7 +93,9 @@ def with_settled_dates(table: Table, options: ReadingOptions) -> Table:
         if mostly(sample_of(cells[field]), lambda cell: not cell.isalpha() and is_date(cell)):
             for own, days in _by_sheet(table, cells[field], options):
                 settled = {c: min(d) for c, d in days.items() if len(d) == 1}
-                settled = {c: day for c, day in settled.items() if is_open_to_doubt(c)}
+                settled = {
+                    c: day for c, day in settled.items() if is_open_to_doubt(without_time(c))
+                }
                 cells.loc[own.index, field] = [settled.get(cell, cell) for cell in own.tolist()]
     return replace(table, cells=cells)
 
@@ -102,4 +104,6 @@ def _by_sheet(
     table: Table, cells: pd.Series, options: ReadingOptions
 ) -> Iterator[tuple[pd.Series, dict[str, Days]]]:
     for sheet, own in cells.groupby(table.sheet[cells.index]):
-        yield own, column_days(own.unique(), options.date_order_of(table.parts[sheet].label))
+        dates = {cell: without_time(cell) for cell in own.unique().tolist()}
+        days = column_days(dates.values(), options.date_order_of(table.parts[sheet].label))
+        yield own, {cell: days[date] for cell, date in dates.items()}

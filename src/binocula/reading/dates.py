@@ -47,6 +47,7 @@ def visit_in_title(title: str) -> str:
     return find_date(title)[1] or (found[0] if found else "")
 
 
+@lru_cache(2**16)
 def without_time(text: str) -> str:
     return _TIME_OF_DAY.sub("", text)
 
@@ -56,7 +57,7 @@ def column_days(cells: Iterable[str], stated: str | None = None) -> dict[str, Da
 
     The `stated` order settles what the cells leave open.
     """
-    readings = {cell: _readings(without_time(cell)) for cell in set(cells)}
+    readings = {cell: _readings(cell) for cell in set(cells)}
     ordered = [found for found in readings.values() if found and "" not in found]
     orders = set(ORDERS).intersection(*ordered)
     if stated and (stated in orders or not orders):
@@ -92,8 +93,9 @@ def is_date(text: str) -> bool:
     return is_whole_date(days_of(text))
 
 
+@lru_cache(2**16)
 def is_open_to_doubt(text: str) -> bool:
-    return len(set(_readings(without_time(text)).values())) > 1
+    return len(set(_readings(text).values())) > 1
 
 
 def from_serial(text: str) -> str:
@@ -111,6 +113,7 @@ def ambiguity(text: str, source: str = "", days: Days = frozenset()) -> str:
     )
 
 
+@lru_cache(1024)
 def find_date(name: str) -> tuple[Days, str]:
     """The date in a file's or folder's name, and its text there."""
     for found in _IN_NAME.finditer(name):

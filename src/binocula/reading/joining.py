@@ -108,7 +108,7 @@ class SheetJoiner:
                 own[row] = (
                     visits.nearest(patient, eye, min(days), within)
                     if days
-                    else Nearest(None, 0, "row without a date", "it has no date")
+                    else Nearest(None, 0, "no date", "it has no date")
                 )
             found |= own | dict(self._outdone(sound, own))
         source = np.arange(len(self.keys))
@@ -121,7 +121,8 @@ class SheetJoiner:
             kept[row] = bool(files[row]) and not self.training
             ending = "It is answered alone." if kept[row] else "Left out."
             where = self.table.where(row, "visit")
-            self.notes.append(Problem(one.kind, where, f"{one.cause}. {ending}", stops=False))
+            kind = f"{'image' if files[row] else 'row'}: {one.kind}"
+            self.notes.append(Problem(kind, where, f"{one.cause}. {ending}", stops=False))
         self.keys["joined"] = source != self.keys.index
         self._take(np.flatnonzero(kept), source[kept])
 
@@ -143,10 +144,10 @@ class SheetJoiner:
             for _, other, row in own:
                 if tied:
                     cause = f"two measurements are {least} days before and after its visit"
-                    yield row, Nearest(None, 0, "equally near measurements", cause)
+                    yield row, Nearest(None, 0, "another measurement is as near", cause)
                 elif other != day:
                     cause = f"{self.table.where(best)} is nearer to the same visit"
-                    yield row, Nearest(None, 0, "a nearer measurement was joined", cause)
+                    yield row, Nearest(None, 0, "another measurement is nearer", cause)
 
     def _near_misses(self) -> Iterator[Problem]:
         visits, further = self._dated_sheets()

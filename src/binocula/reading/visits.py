@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from binocula.reading.dates import Days, is_whole_date
@@ -58,6 +59,7 @@ class Visits:
         return min((one.gap for one in found if one.row is not None), default=None)
 
 
+@lru_cache(2**16)
 def day_number(day: str) -> int:
     return date.fromisoformat(day).toordinal()
 

@@ -91,8 +91,8 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
     sides = ", ".join(f"{count} {view}" for view, count in eyes.items() if view)
     sides = f"{eyes.sum()} eyes ({sides}), " if cohort.layout.eyes and sides else ""
     yield (
-        f"{len(set(rows['patient']) - {''})} patients, {sides}{rows['exam'].nunique()} exams and "
-        f"{len(rows)} images are usable"
+        f"usable: {len(set(rows['patient']) - {''})} patients, {sides}{len(rows)} images in "
+        f"{rows['exam'].nunique()} exams"
     )
     if unusable := len(cohort.rows) - len(rows):
         yield f"{unusable} of {len(cohort.rows)} rows have no usable image"

@@ -18,7 +18,7 @@ from binocula.report.pages import render
 from binocula.report.plotting import COLOURS, Plot, panels
 
 _THUMBNAILS = 48
-_UNLIKE = 6  # robust standard deviations from the typical picture
+_UNLIKE = 4  # robust standard deviations from the typical picture
 _ENOUGH = 20  # pictures, to have a typical one
 _BLOCK = 256
 
@@ -61,8 +61,13 @@ def check_page(cohort: Cohort, images: ImageStack, checkup: object) -> str:
 
 def _doubts(cohort: Cohort, images: ImageStack, readable: NDArray[np.intp]) -> dict[int, str]:
     """Why each picture deserves a look: a problem of its row, or its own appearance."""
-    kinds = {re.split(", cell |, column ", p.where)[0]: p.kind for p in cohort.problems}
-    doubts = {row: kinds.get(cohort.where(row), "") for row in readable.tolist()}
+    problems = {re.split(", cell |, column ", p.where)[0]: p for p in cohort.problems}
+    names, doubts = cohort.rows["image"].tolist(), dict.fromkeys(readable.tolist(), "")
+    for place, rows in pd.Series(readable).groupby(list(map(cohort.where, doubts))):
+        if problem := problems.get(place):
+            # A wide row has several pictures, of which its problem may name some.
+            named = [row for row in rows if names[row] in problem.message]
+            doubts |= dict.fromkeys(named or rows, problem.kind)
     if len(readable) >= _ENOUGH:
         blocks = np.array_split(readable, 1 + len(readable) // _BLOCK)
         channels = np.concatenate([_colour(images[block]) for block in blocks])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from binocula.data.eyes import CLEAR_WORD, EYE_CODES_REMEDY, SPELLINGS, eye_of, parse_eye
 from binocula.errors import BinoculaError
@@ -19,6 +20,7 @@ _STAMP = re.compile(
     r"(?P<hour>[0-2]\d)[-.]?(?P<minute>[0-5]\d)[-.]?[0-5]\d(?!\d)"
 )
 _SEPARATORS = " _-.()[]"
+_eye_of_folder = lru_cache(1024)(parse_eye)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class FileName:
 def split_folders(path: str) -> tuple[list[str], str, str]:
     """The folders of a path, the eye that a last folder such as `OD` names, and the file."""
     *folders, name = path.replace("\\", "/").split("/")
-    eye = parse_eye(folders[-1]) if folders else None
+    eye = _eye_of_folder(folders[-1]) if folders else None
     return (folders[:-1], eye, name) if eye else (folders, "", name)
 
 
@@ -67,8 +69,8 @@ def parse_file_name(path: str) -> FileName:
 
     eye, before, after = _around_eye(stem, _SHORT_END.search(stem) or _SHORT_INSIDE.search(stem))
     days, written = find_date(stem)
-    dates = (found for found in map(find_date, [stem, *folders[::-1]]) if found[0])
-    days, date = next(dates, (days, ""))
+    of_folders = (found for found in map(find_date, folders[::-1]) if found[0])
+    days, date = (days, written) if days else next(of_folders, (days, ""))
     lead, trail = (text.replace(written, "").strip(_SEPARATORS) for text in (before, after))
     counted = bool(lead) and bool(re.search(r"[ _-][RLrl]\d$", stem))  # as in `31-R2`
     patient = "_".join(filter(None, [lead, "" if counted else trail])) or written

@@ -77,7 +77,7 @@ class FolderJoiner:
             if pattern and not file.named.patient:
                 cause = f"it {pattern.why_not(file.path)}"
             elif (nearest := self._nearest.get((file.path, patient, view))) and nearest.kind:
-                kind, cause = nearest.kind, nearest.cause
+                kind, cause = f"image: {nearest.kind}", nearest.cause
             elif self.options.within is None:
                 gaps.append(self._visits.near_miss(patient, view, day_of(file, patient)))
             yield Problem(kind, file.name, f"left out: {cause}.", stops=False)

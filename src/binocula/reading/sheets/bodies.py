@@ -24,7 +24,8 @@ _SUMMARY = re.compile(
 
 def with_block_eyes(grid: Grid, named: Collection[str]) -> Grid:
     """Where a line such as `Left eye` starts each block of rows, it becomes an eye column."""
-    titles = {i: eye for i, row in enumerate(grid.rows) if (eye := parse_eye(_only_text(row)))}
+    texts = enumerate(map(_only_text, grid.rows))
+    titles = {i: eye for i, text in texts if text and (eye := parse_eye(text))}
     if grid.stacks or len(set(titles.values())) < 2:
         return grid
     rows = [row for i, row in enumerate(grid.rows) if i not in titles]
