@@ -50,6 +50,11 @@ def test_mistakes(clinic, text, message):
         rows_where(clinic(SHEET), text, "--test")
 
 
+def test_a_short_year_is_not_in_the_future(clinic):
+    cohort = clinic("patient,dob,image,se | 1,25/12/58,a.jpg,-1 | 2,3-Feb-65,b.jpg,-1")
+    assert rows_where(cohort, "dob<1970-01-01", "--test").tolist() == [True, True]
+
+
 def test_an_ambiguous_cell_is_refused_where_it_matters(clinic):
     cohort = clinic("patient,visit,image,se | 1,03/04/2024,a.jpg,-1")
     assert rows_where(cohort, "visit>2024-01-01", "--test").all()

@@ -92,10 +92,8 @@ def with_settled_dates(table: Table, options: ReadingOptions) -> Table:
     for field in cells.columns.difference(["patient", "image"]):
         if mostly(sample_of(cells[field]), lambda cell: not cell.isalpha() and is_date(cell)):
             for own, days in _by_sheet(table, cells[field], options):
-                settled = {c: min(d) for c, d in days.items() if len(d) == 1}
-                settled = {
-                    c: day for c, day in settled.items() if is_open_to_doubt(without_time(c))
-                }
+                doubtful = (cell for cell in days if is_open_to_doubt(without_time(cell)))
+                settled = {cell: min(days[cell]) for cell in doubtful if len(days[cell]) == 1}
                 cells.loc[own.index, field] = [settled.get(cell, cell) for cell in own.tolist()]
     return replace(table, cells=cells)
 

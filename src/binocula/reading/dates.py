@@ -150,9 +150,17 @@ def _readings(text: str) -> dict[str, str]:
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
             )
             if known := next((a[:end] for end in (10, 7) if a[:end] == b[:end]), ""):
-                return {"": known}
-    year = re.search(rf"(?<![\dA-Za-z]){_YEAR}(?!\d)", text)
-    return {"": year[0]} if year else {}
+                year = known[:4] if known[:4] in text else known[2:4]
+                return {"": f"{_full_year(year)}{known[4:]}"}
+    found = re.search(rf"(?<![\dA-Za-z]){_YEAR}(?!\d)", text)
+    return {"": found[0]} if found else {}
+
+
+def _full_year(year: str) -> int:
+    """Of two digits, the latest that is not years ahead: `58` is a birth in 1958."""
+    if len(year) != 2:
+        return int(year)
+    return int(year) + (2000 if 2000 + int(year) <= date.today().year + 1 else 1900)
 
 
 def _numeric(a: str, b: str, c: str) -> dict[str, str]:
@@ -162,7 +170,7 @@ def _numeric(a: str, b: str, c: str) -> dict[str, str]:
     found = {}
     for order, (year, month, day) in orders.items():
         with suppress(ValueError):
-            full = int(year) + (2000 if int(year) < 69 else 1900) * (len(year) == 2)
+            full = _full_year(year)
             if 1900 <= full < 2100:
                 found[order] = date(full, int(month), int(day)).isoformat()
     return found

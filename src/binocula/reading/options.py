@@ -41,7 +41,7 @@ class ReadingOptions:
             raise BinoculaError(f"Unknown option {name!r}. The nearest: {nearest(name, known)}.")
         check_bit_depth(options.get("bit_depth"))
         days = options.get("within") or 0
-        if not isinstance(days, Integral) or days is True or days < 0:
+        if isinstance(days, bool) or not isinstance(days, Integral) or days < 0:
             raise BinoculaError(f"--within takes a whole number of days, such as 14, not {days!r}.")
         return cls(**{name: value for name, value in options.items() if value is not None})
 
