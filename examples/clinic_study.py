@@ -2,7 +2,7 @@
 
     python examples/clinic_study.py export
     binocula cv export/records.csv export/biometer.csv --images export/photos --within 14 \\
-        --exclude lens=pseudophakic --split site --by sex,age --recipe quick --out study
+        --targets se,al --exclude lens=pseudophakic --split site --recipe quick --out study
 
 The records have a row a visit, with both eyes. The biometer's file has a row an eye, and American
 dates. The camera puts the patient, day, time and eye in each photograph's name.
