@@ -148,7 +148,7 @@ def test_a_study_by_site_resumes_and_refuses_other_folds(studies, quick, capsys)
     again = binocula.cross_validate(cohort, split="site", learning_curve=True, **options, **quick)
     assert again.findings == made["plain"].findings
     assert "9 of 9 folds are finished" in capsys.readouterr().err
-    with pytest.raises(BinoculaError, match="started with.*split"):
+    with pytest.raises(BinoculaError, match=r"started with.*split"):
         binocula.cross_validate(cohort, folds=3, **options, **quick)
 
 

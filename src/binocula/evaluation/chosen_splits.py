@@ -8,9 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from binocula.data.cohort import Cohort
+from binocula.data.fields import field_of
 from binocula.data.numbers import is_missing, tidy
 from binocula.errors import BinoculaError
 from binocula.evaluation.splits import Split
+from binocula.evaluation.subgroups import in_natural_order
 from binocula.learners.training_set import TrainingSet
 from binocula.progress import say
 from binocula.quality.checks import label_problems
@@ -30,7 +32,9 @@ def named_test(data: TrainingSet, condition: str, seed: int) -> Split:
 
 def fold_labels(cohort: Cohort, column: str) -> pd.Series:
     """Each row's fold under its first spelling; NaN where the cell is empty."""
-    cells = cohort.rows[column] if column in ("patient", "visit") else cohort.column(column)
+    if field_of(column) in ("patient", "image"):
+        raise BinoculaError(f"--split {column}: a fold for each is not offered. Use --folds.")
+    cells = cohort.column(column)
     cells = cells.mask(cells.map(is_missing))
     keys = cells.map(tidy, na_action="ignore")
     numbers = pd.to_numeric(keys, errors="coerce")
@@ -49,8 +53,7 @@ def named_folds(data: TrainingSet, column: str, seed: int) -> dict[str, Split]:
             "such rows out with --exclude."
         )
     labels = by_exam.bfill(axis=1)[0]
-    names = pd.Series(sorted(set(labels)))
-    names = names[pd.to_numeric(names, errors="coerce").sort_values(kind="stable").index].tolist()
+    names = in_natural_order(labels.to_numpy(str))
     if not 2 <= len(names) <= MAX_FOLDS:
         raise BinoculaError(
             f"--split {column}: it needs 2 to {MAX_FOLDS} values, and the exams have {len(names)}."
@@ -80,8 +83,7 @@ def _apart(data: TrainingSet, tested: NDArray[np.bool_], fold: int, seed: int, n
     cause = f" Patients on both sides, who are tested and so not learnt from: {both:,}." * bool(
         both
     )
-    learning_rows = np.isin(np.arange(len(data.cohort.rows)), data.rows(split.learn))
-    for problem in label_problems(data.cohort, learning_rows):
+    for problem in label_problems(data.cohort, data.rows(split.learn)):
         raise BinoculaError(f"{name} leaves too little to learn from: {problem.message}{cause}")
     if both:
         say(f"Note: {name}.{cause}")

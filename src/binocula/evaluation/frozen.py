@@ -42,8 +42,7 @@ def calibrated_on(description: Description, seen: CohortOutputs) -> Description:
 
 
 def can_calibrate(seen: CohortOutputs) -> bool:
-    rows = np.isin(np.arange(len(seen.cohort.rows)), seen.answered)
-    return not any(label_problems(seen.cohort, rows))
+    return not any(label_problems(seen.cohort, seen.answered))
 
 
 def no_image_baseline(

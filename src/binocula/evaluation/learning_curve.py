@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from binocula.errors import BinoculaError
@@ -16,7 +15,6 @@ from binocula.learners.training_set import TrainingSet
 from binocula.quality.checks import MIN_PATIENTS, label_problems
 
 _QUARTERS = 4
-_MEASURES = {"continuous": "mae", "binary": "auc", "ordinal": "kappa"}
 
 
 def smaller_splits(data: TrainingSet, splits: Sequence[Split]) -> list[Split]:
@@ -29,7 +27,7 @@ def smaller_splits(data: TrainingSet, splits: Sequence[Split]) -> list[Split]:
             replace(split, learn=split.learn[quarter < count], share=100 * count // _QUARTERS)
             for split, quarter in zip(first, quarters, strict=True)
         ]
-        if all(_learnable(data, split) for split in smaller):
+        if not any(any(label_problems(data.cohort, data.rows(s.learn))) for s in smaller):
             found += smaller
     if not found:
         raise BinoculaError(
@@ -39,11 +37,6 @@ def smaller_splits(data: TrainingSet, splits: Sequence[Split]) -> list[Split]:
     return found
 
 
-def _learnable(data: TrainingSet, split: Split) -> bool:
-    rows = np.isin(np.arange(len(data.cohort.rows)), data.rows(split.learn))
-    return not any(label_problems(data.cohort, rows))
-
-
 def learning_curve(
     study: StudyResults, data: TrainingSet, splits: Sequence[Split], smaller: Sequence[Result]
 ) -> pd.DataFrame:
@@ -51,7 +44,9 @@ def learning_curve(
     whole = [r for r in study.results if r.method == study.main and r.repeat == 1]
     named = [r.model_copy(update={"method": str(r.share)}) for r in (*smaller, *whole)]
     curve = replace(study, results=on_common_exams(named), main="100", groups={})
-    measures = [(target.name, _MEASURES[target.kind]) for target in data.layout.reported]
+    measures = [
+        (target.name, statistics.MEASURES[target.kind][0]) for target in data.layout.reported
+    ]
     metrics = statistics.summarise(curve)
     metrics = metrics[metrics["group"] == statistics.EVERYONE]
     metrics = metrics[pd.MultiIndex.from_frame(metrics[["target", "metric"]]).isin(measures)]

@@ -60,10 +60,7 @@ class Tested:
     def check_can_recalibrate(self) -> None:
         if self.apparent:
             raise BinoculaError(f"{APPARENT} --recalibrate needs other patients.")
-        cohort = self.seen.cohort
-        raise_stops(
-            label_problems(cohort, np.isin(np.arange(len(cohort.rows)), self.seen.answered))
-        )
+        raise_stops(label_problems(self.seen.cohort, self.seen.answered))
 
 
 def _novelty(pictures: KnownPictures, left_out: int) -> str:

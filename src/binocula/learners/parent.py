@@ -102,7 +102,7 @@ class Parent:
             return cohort
         rows = np.flatnonzero(known).tolist()
         cohort = cohort.without_images(rows)
-        for problem in label_problems(cohort, cohort.has_image):
+        for problem in label_problems(cohort):
             raise BinoculaError(
                 f"--from: that model learnt from {patients[known].nunique():,} of these patients "
                 f"already. Without them, {problem.message} Add new patients, or leave out --from."

@@ -35,7 +35,7 @@ def audit(cohort: Cohort, images: ImageStack, covariates: Sequence[str] = ()) ->
             problems += invalid_covariates(cohort, name, causes)
             valid = cells.mask(cells.index.isin(causes), "")
             cohort = replace(cohort, cells=cohort.cells.assign(**{field: valid}))
-    return replace(cohort, problems=(*problems, *label_problems(cohort, cohort.has_image)))
+    return replace(cohort, problems=(*problems, *label_problems(cohort)))
 
 
 def _unusable_images(
@@ -78,7 +78,9 @@ def _same_picture(cohort: Cohort, images: ImageStack, row: int, first: int) -> s
     )
 
 
-def label_problems(cohort: Cohort, pictured: NDArray[np.bool_]) -> Iterator[Problem]:
+def label_problems(cohort: Cohort, rows: NDArray[np.int64] | None = None) -> Iterator[Problem]:
+    """Why nothing can be learnt from these `rows`, or from all that have an image."""
+    pictured = cohort.has_image if rows is None else np.isin(np.arange(len(cohort.rows)), rows)
     patients, sheet = cohort.rows["patient"].to_numpy(), cohort.source
     if not cohort.layout.targets:
         yield Problem("no targets", sheet, "no column of labels found. Name them with --targets.")

@@ -30,6 +30,13 @@ def parse_condition(text: str, option: str) -> Condition:
     return Condition.parse(text, f"{option} 'site=B'")
 
 
+def shareable(text: str) -> str:
+    """A condition for a report or a model, which name no patient and no file."""
+    condition = parse_condition(text, "")
+    naming = field_of(condition.column) in ("patient", "image")
+    return f"{condition.column}{condition.comparison}(not shown)" if naming else text.strip()
+
+
 def rows_where(cohort: Cohort, text: str, option: str) -> pd.Series:
     """By row, whether the condition holds; NA where the cell is missing or cannot be compared.
 

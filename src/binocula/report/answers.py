@@ -36,7 +36,8 @@ def statuses_of(study: StudyResults) -> Iterator[str]:
     refused, answered = (_featured(study, one)["_status"] for one in (study.refused, study.cases))
     repeat = " in the first repeat" * any(result.repeat > 1 for result in study.results)
     if len(refused):
-        images = len(refused) + len(answered)
+        own = [r for r in study.results if r.method == study.main and r.repeat == 1]
+        images = len(refused) + len(answered) + sum(len(result.repeats) for result in own)
         yield (
             f"The model refused {len(refused):,} of {images:,} test images "
             f"({share(len(refused) / images)}){repeat}, which the figures leave out: "

@@ -52,8 +52,10 @@ class Document(Mapping[str, Any]):
         """The page comes last, since it marks a study's folder as finished."""
         study = self._scores.study
         flow = Flow(study)
-        plots = [flow.plot(), *Figures(self._scores, self._folds)]
-        inclusion = [Patients(study).table(), flow.table(), *notes_on_data(study)]
+        plots, inclusion = list(Figures(self._scores, self._folds)), []
+        if not study.design.compared:
+            plots.insert(0, flow.plot())
+            inclusion = [Patients(study).table(), flow.table(), *notes_on_data(study)]
         results = result_tables(self._scores, self._comparisons)
         tables = [*inclusion, *results]
         tables.append(checklist(study, tables, plots))

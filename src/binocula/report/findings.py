@@ -12,7 +12,7 @@ from binocula.evaluation.study_results import StudyResults
 from binocula.outcomes import SE, Target
 from binocula.report.answers import counted, statuses_of, tested
 from binocula.report.numbers import number, quantity, share
-from binocula.report.verdicts import against_baseline, between_methods
+from binocula.report.verdicts import against_baseline, between_methods, more_patients
 
 # The measure that tells a model from guessing, its value for a guess, and what to call that.
 _GUESSING = {
@@ -38,6 +38,7 @@ def findings_of(
         yield f"{layout.label(target.name)}: {text}{_left_out(study, target)}"
     yield from statuses_of(study)
     yield from between_methods(study, comparisons)
+    yield from more_patients(study)
 
 
 @dataclass(frozen=True)

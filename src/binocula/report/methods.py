@@ -108,7 +108,7 @@ def _thresholds(study: StudyResults) -> Iterator[str]:
     ]
     fixed = [name for name in scored if all(r.thresholds[name] == _UNCHOSEN for r in own)]
     if len(fixed) < len(scored):
-        yield "Thresholds maximised Youden's index on the patients that the model was calibrated on."
+        yield "Thresholds maximised Youden's index on the model's calibration patients."
     if fixed:
         yield f"The threshold for {listed(list(map(layout.label, fixed)))} was a risk of 0.5."
 

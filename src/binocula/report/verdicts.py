@@ -58,6 +58,24 @@ def between_methods(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[
             yield f"Method {study.main} was {', and '.join(ways)}{rest}."
 
 
+def more_patients(study: StudyResults) -> Iterator[str]:
+    """By the last doubling of the learning curve, or by its smallest share if that is larger."""
+    if (curve := study.learning_curve) is None:
+        return
+    earlier = curve[curve["share"] == curve["share"][curve["share"] >= 0.5].min()]
+    step = f"from {earlier['patients'].max():,.0f} to {curve['patients'].max():,.0f} patients"
+    improved = earlier["gain"] * earlier["metric"].map(COMPARED) > 0
+    clear = earlier[improved & (earlier["p_holm"] < ALPHA)].rename(columns={"gain": "difference"})
+    if len(clear):
+        gains = ", ".join(_size(study, test) for _, test in clear.iterrows())
+        yield f"More patients would probably help: going {step} improved {gains}."
+    else:
+        yield (
+            f"Going {step} brought no detectable gain. That does not show that more patients "
+            "would not help: see the learning curve."
+        )
+
+
 def _tests(comparisons: pd.DataFrame, main: str, other: str) -> pd.DataFrame:
     """Those that have a p, as `main` minus `other`, with the `way` that each one points."""
     pair = comparisons[["method", "reference"]].isin([main, other]).all(axis=1)

@@ -68,7 +68,7 @@ def cross_validate(
     if split:
         drawn = {"folds": folds != _FOLDS, "repeats": repeats > 1}
         refuse_ignored(drawn, dict.fromkeys(drawn, f"--split {split} gives the folds"))
-        groups = groups | {split: fold_labels(cohort, split)}
+        groups = groups | {split: fold_labels(cohort, split).fillna("missing").to_numpy(str)}
     with ExitStack() as stack:
         stack.enter_context(reading(*cohort.files, options.weights))
         # An earlier study is resumed, so `open_folds` decides whether it takes --overwrite.

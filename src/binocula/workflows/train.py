@@ -27,7 +27,7 @@ from binocula.learners.training import Training
 from binocula.model.model import Model, load
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import MODEL
-from binocula.reading.selection import anonymous
+from binocula.reading.selection import shareable
 from binocula.report.designs import holdout_text
 from binocula.report.methods import training_text, with_methods
 from binocula.report.study import Study, make_study
@@ -128,7 +128,7 @@ def _train(
     ]
     test = identity["test"]
     text = [
-        *holdout_text(data, split, anonymous(test) if test else ""),
+        *holdout_text(data, split, shareable(test) if test else ""),
         *training_text(identity, data.layout, results),
     ]
     if not test and any(learner.refits for learner in training.recipe.learners):
