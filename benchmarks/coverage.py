@@ -125,7 +125,7 @@ def false_alarms(runs: int) -> Iterator[dict]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="cohorts for each setting")
+    parser.add_argument("--runs", type=int, default=600, help="cohorts for each setting")
     runs = parser.parse_args().runs
     table = pd.DataFrame(
         {"metric": metric, "patients": count, "case": case} | measured(draw, truth, runs)

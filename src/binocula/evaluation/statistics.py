@@ -73,9 +73,10 @@ def compare(study: StudyResults, folds: pd.DataFrame) -> pd.DataFrame:
                 differences = (table[method] - table[reference]).to_numpy()
                 if over_folds and _can_tell(differences):
                     test = corrected_t_test(differences, study.folds)
-                else:
-                    pair = _shared(cases, method, reference)
+                elif pair := _shared(cases, method, reference):
                     test = paired_test(*(scores(own, target)[metric] for own in pair))
+                else:
+                    continue
                 if np.isfinite(test[0]):
                     records.append((method, reference, name, metric, *test))
     columns = ["method", "reference", "target", "metric", "difference", "low", "high", "p"]
@@ -121,7 +122,7 @@ def _shared(cases: pd.DataFrame, *methods: str) -> list[pd.DataFrame]:
     """Each method's cases that the other has too: separate studies may refuse different images."""
     both = cases[cases["method"].isin(methods)]
     both = both[both.duplicated(["repeat", "_row"], keep=False)]
-    return [both[both["method"] == method] for method in methods]
+    return [both[both["method"] == method] for method in methods if len(both)]
 
 
 def _can_tell(differences: Array) -> bool:
