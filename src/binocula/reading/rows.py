@@ -107,7 +107,8 @@ class RowReader:
         self.notes += found.notes
         rows = [row for row, files in enumerate(found.files) for _ in range(len(files) or 1)]
         self.table, self.keys = self.table.take(rows), self.keys.iloc[rows].reset_index(drop=True)
-        self.keys["file"] = [file for files in found.files for file in files or [None]]
+        none: Files = [None]
+        self.keys["file"] = [file for files in found.files for file in files or none]
         return {at: found.doubts[row] for at, row in enumerate(rows) if row in found.doubts}
 
     def _view_column(self, model_has_eyes: bool | None) -> Literal["eye", "view"] | None:
