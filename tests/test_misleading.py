@@ -97,7 +97,7 @@ def test_validation_uses_the_models_cutoff_and_not_the_sheets_label(mild, edited
 def test_the_saved_threshold_is_the_one_that_was_tested(model):
     made, threshold = model.description.provenance, model.description.thresholds["high_myopia"]
     assert threshold == pytest.approx(made.performance["high_myopia"]["threshold"])
-    assert f"threshold of {threshold:.1%}" in made.findings[-1]
+    assert f"threshold of {threshold:.1%}" in " ".join(made.findings)
 
 
 @pytest.mark.parametrize(

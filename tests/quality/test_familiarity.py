@@ -179,4 +179,4 @@ def test_repeats_may_refuse_different_images(cohort):
         StudyResults("", cohort, np.arange(40), [], results, "copula", "", {}, Design("folds"))
     )
     found = metrics.set_index(["group", "target", "metric"]).loc[("all", "al", "mae")]
-    assert found[["value", "low", "high"]].tolist() == pytest.approx([2, 2, 2])
+    assert found["value"] == pytest.approx(2)

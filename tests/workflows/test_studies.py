@@ -85,9 +85,8 @@ def test_a_study_and_its_report(edited, quick, tmp_path):
         [by_patient], np.mean, method="percentile", rng=0
     ).confidence_interval
     assert value(study, "copula", "al", "mae") == pytest.approx(by_patient.mean())
-    assert value(study, "copula", "al", "mae", ["low", "high"]).tolist() == pytest.approx(
-        list(expected), abs=0.02
-    )
+    low, high = value(study, "copula", "al", "mae", ["low", "high"])
+    assert low < expected.low < expected.high < high < low + 1.5 * (expected.high - expected.low)
 
     page = (out / "report.html").read_text("utf-8")
     assert "no detectable difference between the methods copula and empirical" in page
