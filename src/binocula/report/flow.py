@@ -109,8 +109,9 @@ class Flow:
 
     def _reasons(self, rows: list[int]) -> Iterator[str]:
         cohort = self.cohort
-        labelled = np.isfinite([cohort.label(name) for name in cohort.layout.names]).any(axis=0)
-        pictured, names, faults = cohort.has_image, *(cohort.rows[["image", "fault"]].to_numpy().T)
+        labels = np.column_stack([cohort.label(name) for name in cohort.layout.names])
+        names, faults = (cohort.rows[column].tolist() for column in ("image", "fault"))
+        pictured = cohort.has_image
         for row in rows:
             if faults[row]:  # its text may name a file or a patient
                 yield "Its patient, eye or image is in doubt"
@@ -121,7 +122,7 @@ class Flow:
             elif ("image of a patient known to the model", cohort.where(row)) in self.noted:
                 yield "Patient known to the model"
             else:
-                yield "Not predicted" if labelled[row] else "No label"
+                yield "Not predicted" if np.isfinite(labels[row]).any() else "No label"
 
 
 def _gone(patients: int) -> list[str]:
