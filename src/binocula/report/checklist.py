@@ -2,7 +2,7 @@
 
 from binocula.evaluation.study_results import StudyResults
 from binocula.report.plotting import Plot
-from binocula.report.text_tables import Row, TextTable, numbered
+from binocula.report.text_tables import Cell, Row, TextTable, numbered
 
 _ITEMS = {
     "1": "Title: development or evaluation, the population and the outcome",
@@ -145,6 +145,9 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
         "23b": (by_site, centres),
         "24": (at("accuracy"), "the updated model") if frozen else inherited,
     }
+    cells = [cell for one in tables if one.kind == "accuracy" for row in one.rows for cell in row]
+    if not any(isinstance(cell, Cell) and cell.interval for cell in cells):
+        answers["23a"] = accuracy, "more patients, since these are too few for intervals"
     if study.design.compared:
         own = "7 8a 9b 11 12a 12b 12c 12g 15 16 20a 20b 20c 21"
         answers |= dict.fromkeys(own.split(), ("", "see each study's own report"))
