@@ -72,7 +72,7 @@ def test_a_study_and_its_report(edited, quick, tmp_path):
         "se",
     ]
     assert predictions["method"].value_counts().to_dict() == dict.fromkeys(
-        ["mean", "covariates", "empirical", "copula"], 180
+        ["mean", "covariates", "copula"], 180
     )
     assert predictions["patient"].str.startswith("'=").all()
     assert value(study, "copula", "al", "r2") > 0.2 > value(study, "covariates", "al", "r2")
@@ -89,10 +89,11 @@ def test_a_study_and_its_report(edited, quick, tmp_path):
     assert low < expected.low < expected.high < high < low + 1.5 * (expected.high - expected.low)
 
     page = (out / "report.html").read_text("utf-8")
-    assert "no detectable difference between the methods copula and empirical" in page
+    assert "copula (the image model)" in page
+    assert "empirical" not in page
     assert "&lt;script&gt;" in page
     assert not re.search(r"<script|_id\b|image/jpeg|(src|href)=\"(?!data:)", page)
-    assert len(list(out.glob("figures/*.svg"))) == page.count("<img") == 7
+    assert len(list(out.glob("figures/*.svg"))) == page.count("<img") == 9
 
     with pytest.raises(BinoculaError, match=r"seed 0 \(now 1\)"):
         binocula.cross_validate(binocula.read_cohort(path, "se,al"), out=out, seed=1, **options)

@@ -37,7 +37,7 @@ class Exclusion:
     """What one `--exclude` left out. A row counts under the first reason that it meets.
 
     Attributes:
-        reason: the condition as typed, unless it names a patient or a file.
+        reason: the condition as typed.
         images: how many of the `rows` had an image.
         patients: those who lost their last row by it.
     """

@@ -18,7 +18,7 @@ from binocula.outcomes import AL, HIGH_MYOPIA, SE, Layout
 from binocula.reading.labels import LabelReader
 from binocula.reading.merging import numbered, with_exams
 from binocula.reading.options import ReadingOptions
-from binocula.reading.selection import ValueNotFound, parse_condition, rows_where, shareable
+from binocula.reading.selection import ValueNotFound, parse_condition, rows_where
 from binocula.reading.sheets.tables import Table
 
 _OPTION = "--exclude"
@@ -82,7 +82,7 @@ def exclude(table: Table, rows: pd.DataFrame, options: ReadingOptions, training:
         left = len(set(rows["patient"][(reasons == "") & ~reach.lends]) - {""})
         gone = fresh & reach.units
         images = int((gone & reach.pictured).sum())
-        counts.append(Exclusion(shareable(text), int(gone.sum()), images, patients - left))
+        counts.append(Exclusion(text, int(gone.sum()), images, patients - left))
         patients = left
     orphaned = reach.lends & ~_any((reasons == "") & ~reach.lends, reach.eye)
     reasons[orphaned] = reasons.replace("", None).groupby(reach.eye).transform("first")

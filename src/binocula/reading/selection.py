@@ -9,7 +9,7 @@ from binocula.conditions import COMPARISONS, Condition
 from binocula.data import numbers
 from binocula.data.cohort import Cohort
 from binocula.data.eyes import parse_eye
-from binocula.data.fields import field_of, key_of
+from binocula.data.fields import POSSIBLE_NAMES, field_of, key_of
 from binocula.data.numbers import is_missing, tidy
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import AL, QUANTITIES, SE
@@ -30,11 +30,17 @@ def parse_condition(text: str, option: str) -> Condition:
     return Condition.parse(text, f"{option} 'site=B'")
 
 
-def shareable(text: str) -> str:
-    """A condition for a report or a model, which name no patient and no file."""
-    condition = parse_condition(text, "")
-    naming = field_of(condition.column) in ("patient", "image")
-    return f"{condition.column}{condition.comparison}(not shown)" if naming else text.strip()
+def shareable(cohort: Cohort, reason: str) -> str:
+    """`patient=S001` and `name=Li Wei` are reasons too, and a report is passed on."""
+    condition = Condition.parse(reason, "")
+    name = condition.column
+    own = {key_of(cohort.headers.get(field, field)) for field in ("patient", "image")}
+    fields = {field_of(name), POSSIBLE_NAMES.get(key_of(name))}
+    varied = field_of(name) in cohort.cells and cohort.cells[field_of(name)].nunique() > min(
+        numbers.MAX_CATEGORIES, cohort.rows["patient"].nunique() // 2
+    )
+    named = key_of(name) in own or fields & {"patient", "image"}
+    return f"by {name}" if named or (varied and condition.comparison in ("=", "!=")) else reason
 
 
 def rows_where(cohort: Cohort, text: str, option: str) -> pd.Series:

@@ -5,16 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from binocula.conditions import Condition
-from binocula.data.cohort import Cohort
-from binocula.data.fields import POSSIBLE_NAMES, field_of, key_of
 from binocula.evaluation.study_results import StudyResults
+from binocula.reading.selection import shareable
 from binocula.report.counts import counted, in_words
 from binocula.report.flow_diagram import DEVELOPMENT, Stage, diagram
 from binocula.report.plotting import Plot
 from binocula.report.text_tables import Row, TextTable
-
-_MOST_CATEGORIES = 20
 
 
 class Flow:
@@ -74,7 +70,7 @@ class Flow:
     def _before_exclusions(self) -> Stage:
         cohort, lost = self.cohort, defaultdict[str, int](int)
         for exclusion in cohort.exclusions:
-            lost[f"Excluded: {_without_identifier(cohort, exclusion.reason)}"] += exclusion.rows
+            lost[f"Excluded: {shareable(cohort, exclusion.reason)}"] += exclusion.rows
         gone = sum(exclusion.patients for exclusion in cohort.exclusions)
         images = sum(exclusion.images for exclusion in cohort.exclusions) + cohort.has_image.sum()
         patients = gone + cohort.rows["patient"].nunique()
@@ -127,16 +123,3 @@ class Flow:
 
 def _gone(patients: int) -> list[str]:
     return [f"({counted(patients, 'patient')} with no record left)"]
-
-
-def _without_identifier(cohort: Cohort, reason: str) -> str:
-    """`patient=S001` and `name=Li Wei` are reasons too, and a report is passed on."""
-    condition = Condition.parse(reason, "")
-    name = condition.column
-    own = {key_of(cohort.headers.get(field, field)) for field in ("patient", "image")}
-    fields = {field_of(name), POSSIBLE_NAMES.get(key_of(name))}
-    varied = field_of(name) in cohort.cells and cohort.cells[field_of(name)].nunique() > min(
-        _MOST_CATEGORIES, cohort.rows["patient"].nunique() // 2
-    )
-    named = key_of(name) in own or fields & {"patient", "image"}
-    return f"by {name}" if named or (varied and condition.comparison in ("=", "!=")) else reason

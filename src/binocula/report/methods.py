@@ -12,6 +12,7 @@ from binocula.evaluation.wording import intervals_text, test_text
 from binocula.learners.methods import METHODS
 from binocula.model.description import library_versions
 from binocula.outcomes import HIGH_MYOPIA, SE, Layout
+from binocula.reading.selection import shareable
 
 _UNCHOSEN = 0.5  # the threshold where no patients could choose one
 
@@ -35,7 +36,8 @@ def _data(study: StudyResults) -> Iterator[str]:
     if cohort.within is not None:
         yield f"Records were joined to the nearest visit within {cohort.within} days."
     if cohort.exclusions:
-        yield f"Rows were excluded where {' or '.join(one.reason for one in cohort.exclusions)}."
+        reasons = dict.fromkeys(shareable(cohort, one.reason) for one in cohort.exclusions)
+        yield f"Rows were excluded by {listed(list(reasons))}."
     visits = rows.groupby("patient")["exam"].nunique()
     if (visits > 1).any():
         yield (

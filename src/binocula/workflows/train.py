@@ -128,7 +128,7 @@ def _train(
     ]
     test = identity["test"]
     text = [
-        *holdout_text(data, split, shareable(test) if test else ""),
+        *holdout_text(data, split, shareable(data.cohort, test) if test else ""),
         *training_text(identity, data.layout, results),
     ]
     if not test and any(learner.refits for learner in training.recipe.learners):
