@@ -158,6 +158,7 @@ def test_no_subgroup_of_under_five_tested_patients_is_shown(model, edited):
         return table[(table["eye"] == "OD") | (table.index < 4)]
 
     study = binocula.validate(model, binocula.read_cohort(edited(lopsided), "se,al"), by="site")
-    assert set(study.metrics["group"]) == {"all", "eye=OD", "site=A", "site=B"}
+    groups = {group for group in study.metrics["group"] if not group.startswith("measured=")}
+    assert groups == {"all", "eye=OD", "site=A", "site=B"}
     assert study.metrics["patients"].min() >= 5
     assert not any(f">{name}<" in study.files["report.html"] for name in ("other", "OS", "Rare"))

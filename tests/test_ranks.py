@@ -13,14 +13,14 @@ SCRIPT = """
 import atexit, json, os, sys
 import binocula
 from binocula.cli import main
-from binocula.model import prediction
+from binocula.model import photographs
 
 sheet, saved, five, out, quick, plain = json.loads(sys.argv[1])
 flags = [f"--{name}={value}" for name, value in quick.items()]
 threads = lambda: [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
 atexit.register(lambda: "gloo" in str(threads()) and os._exit(3))  # they would abort now and then
-examined, examine = [], prediction.run_batch
-prediction.run_batch = lambda *given: examined.append(len(given[3])) or examine(*given)
+examined, examine = [], photographs.run_batch
+photographs.run_batch = lambda *given: examined.append(len(given[3])) or examine(*given)
 main(["predict", saved, sheet, f"--out={out}/all.csv"])
 main(["predict", saved, five, f"--out={out}/five.csv"])
 main(["cv", sheet, "--targets=se,al", "--folds=3", f"--out={out}/study", *flags])

@@ -70,7 +70,7 @@ def test_a_full_disk_leaves_the_earlier_model(model, monkeypatch, tmp_path):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", full)
+    monkeypatch.setattr(Path, "write_bytes", full)
     with pytest.raises(OSError, match="No space"):
         model.save(tmp_path / "model", overwrite=True)
     assert before == {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
@@ -90,7 +90,7 @@ def test_workers_give_the_same_study_and_a_dead_one_loses_nothing(
         patch.setattr(folds, "_run", die_in_the_last_fold)
         with pytest.raises(binocula.BinoculaError, match="worker process died"):
             binocula.cross_validate(cohort, out=tmp_path, jobs=2, **options)
-    kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("folds/*")}
+    kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("folds/repeat-*")}
     found = binocula.cross_validate(cohort, out=tmp_path, overwrite=True, **options).predictions
     assert kept
     assert kept == {file: file.stat().st_mtime_ns for file in kept}

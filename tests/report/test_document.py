@@ -24,7 +24,7 @@ CURVE = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def study(made_up):
-    return make_study(made_up(methods=("mean", "=1+1", "copula"), learning_curve=CURVE))
+    return make_study(made_up(methods=("mean", "=1+1", "copula"), learning_curve=CURVE.assign(gain=-0.1, p_holm=0.2)))
 
 
 def tables_of(study, kind):

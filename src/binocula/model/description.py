@@ -11,7 +11,7 @@ from binocula.outcomes import HIGH_MYOPIA, Layout, Record
 from binocula.quality.familiarity import Familiarity
 from binocula.quality.known_pictures import KnownPictures
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Ensemble(Record):
