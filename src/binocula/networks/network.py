@@ -52,7 +52,8 @@ class Architecture(Record):
             "pole": "a view around the optic disc",
             "disc": "a close view of the disc",
         }
-        return " and ".join(names[crop] for crop in self.crops)
+        *others, last = (names[crop] for crop in self.crops)
+        return " and ".join(filter(None, [", ".join(others), last]))
 
     @property
     def own(self) -> bool:

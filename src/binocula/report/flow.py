@@ -117,8 +117,12 @@ class Flow:
                 yield f"Refused: {why.partition(':')[0]}"  # a decoder's words may hold a path
             elif ("image of a patient known to the model", cohort.where(row)) in self.noted:
                 yield "Patient known to the model"
+            elif not np.isfinite(labels[row]).any():
+                yield "No label"
+            elif self.study.design.kind == "test":
+                yield "Another exam of a test patient"
             else:
-                yield "Not predicted" if np.isfinite(labels[row]).any() else "No label"
+                yield "Not predicted"
 
 
 def _gone(patients: int) -> list[str]:

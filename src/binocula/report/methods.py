@@ -41,8 +41,8 @@ def _data(study: StudyResults) -> Iterator[str]:
     visits = rows.groupby("patient")["exam"].nunique()
     if (visits > 1).any():
         yield (
-            f"Patients with several exams ({(visits > 1).sum():,} of {len(visits):,}) contributed "
-            f"all of them, up to {visits.max()}."
+            f"Of the {len(visits):,} included patients, {(visits > 1).sum():,} contributed several "
+            f"exams, up to {visits.max()}."
         )
     if any(result.repeats for result in study.results):
         each = "eye" if layout.eyes else "view"
@@ -67,6 +67,8 @@ def training_text(run: Mapping[str, Any], layout: Layout, results: Sequence[Resu
     )
     # A loss that no network was trained under is not named.
     by_loss = any(result.curves for result in trained)
+    if any(METHODS[name].separate for name in names) and by_loss:
+        text.append("The method independent-eyes had no adapters.")
     summaries = [
         f"{name} ({METHODS[name].summary if by_loss or not METHODS[name].loss else _plain(name)})"
         for name in names

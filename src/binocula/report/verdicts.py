@@ -36,7 +36,9 @@ def against_baseline(
         size = quantity(abs(test["difference"]), unit)
         return f"That is {test['way']} than {rival}, by {size} ({p})."
     size = quantity(test["difference"], unit)
-    return f"That is not detectably better than {rival}: the difference was {size} ({p})."
+    # A test over folds rests on their mean difference, which pooling does not give exactly.
+    tested = "tested " * (study.design.kind == "folds")
+    return f"That is not detectably better than {rival}: the {tested}difference was {size} ({p})."
 
 
 def between_methods(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[str]:
