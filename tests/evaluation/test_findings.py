@@ -60,7 +60,7 @@ def test_three_patients_and_one_positive_are_too_few():
     assert metrics["low"].isna().all()
     assert tests["p"].isna().all()
     assert "6 eyes of 3 patients. That is too few to judge." in findings[0]
-    assert "1 positive in 1 patient: too few to judge" in findings[1]
+    assert "too few to judge, in 6 eyes of 3 patients, with 1 positive" in findings[1]
     assert wording.test_text(study) == ""
 
 

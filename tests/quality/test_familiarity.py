@@ -9,12 +9,16 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import binocula
 from binocula.calibration.summaries import column_names
+from binocula.data.images import prepare
 from binocula.evaluation.results import Result
 from binocula.evaluation.splits import random_holdout
 from binocula.evaluation.statistics import summarise
 from binocula.evaluation.study_results import Design, StudyResults
 from binocula.learners.probe import Probe
 from binocula.learners.training_set import TrainingSet
+from binocula.networks.network import as_input
+from binocula.quality.appearance import Appearance
+from binocula.quality.familiarity import Familiarity
 from binocula.quality.sides import usual_disc_offset
 from binocula.report.study import make_study
 
@@ -180,3 +184,14 @@ def test_repeats_may_refuse_different_images(cohort):
     )
     found = metrics.set_index(["group", "target", "metric"]).loc[("all", "al", "mae")]
     assert found["value"] == pytest.approx(2)
+
+
+def test_a_few_spoilt_training_images_do_not_make_their_like_usual(sheet):
+    files = sorted((sheet.parent / "images").iterdir())[:60]
+    pixels = np.array([prepare(file, 48) for file in files])
+    pixels[:2], pixels[2:4] = pixels[:2, ..., 1:2], pixels[2:4].mean((1, 2), keepdims=True)
+    seen = Appearance.of(as_input(torch.from_numpy(pixels)))
+    by_exam, mask = seen.map(lambda values: values[:, None]), torch.ones(60, 1, dtype=torch.bool)
+    verdicts = Familiarity.fit(by_exam, mask, np.arange(60), eyes=False).judge(seen)
+    assert [bool(verdict.refusal) for verdict in verdicts] == [True] * 4 + [False] * 56
+    assert "blank" in verdicts[2].refusal

@@ -24,7 +24,12 @@ CURVE = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def study(made_up):
-    return make_study(made_up(methods=("mean", "=1+1", "copula"), learning_curve=CURVE.assign(gain=-0.1, p_holm=0.2)))
+    return make_study(
+        made_up(
+            methods=("mean", "=1+1", "copula"),
+            learning_curve=CURVE.assign(gain=-0.1, p_holm=0.2, over="folds"),
+        )
+    )
 
 
 def tables_of(study, kind):

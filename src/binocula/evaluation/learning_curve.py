@@ -68,5 +68,5 @@ def learning_curve(
     percent = table["method"].astype(int)
     table["share"] = percent / 100
     table["patients"] = percent.map(sizes.groupby("share")["patients"].mean().round())
-    ends = ["value", "low", "high", "gain", "gain_low", "gain_high", "p_holm"]
+    ends = ["value", "low", "high", "gain", "gain_low", "gain_high", "p_holm", "over"]
     return table[["share", "patients", "target", "metric", *ends]]

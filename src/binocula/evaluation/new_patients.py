@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from binocula.data.problems import Problem, raise_stops
+from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.model.prediction import CohortOutputs
 from binocula.progress import say
@@ -43,11 +43,7 @@ class Tested:
         new_images = cohort.has_image & ~known
         refusals = {row: why for row, why in seen.refusals.items() if new_images[row]}
         if not usable.any():
-            reasons = Counter(refusals.values()).most_common(5)
-            lines = [f"No accepted image has a label for {', '.join(scored)}."]
-            lines += [f"{count:,} refused: {reason}" for reason, count in reasons]
-            lines += ["For images of another camera, pass --accept-unfamiliar."] * bool(refusals)
-            raise BinoculaError("\n  ".join(lines))
+            raise _too_few(f"No accepted image has a label for {', '.join(scored)}.", refusals)
         problems = [
             Problem("image of a patient known to the model", cohort.where(row), "left out.", False)
             for row in np.flatnonzero(known & cohort.has_image).tolist()
@@ -60,7 +56,15 @@ class Tested:
     def check_can_recalibrate(self) -> None:
         if self.apparent:
             raise BinoculaError(f"{APPARENT} --recalibrate needs other patients.")
-        raise_stops(label_problems(self.seen.cohort, self.seen.answered))
+        for problem in label_problems(self.seen.cohort, self.seen.answered):
+            raise _too_few(str(problem), self.refusals)
+
+
+def _too_few(cause: str, refusals: dict[int, str]) -> BinoculaError:
+    reasons = Counter(refusals.values()).most_common(5)
+    lines = [cause, *(f"{count:,} refused: {reason}" for reason, count in reasons)]
+    lines += ["For images of another camera, pass --accept-unfamiliar."] * bool(refusals)
+    return BinoculaError("\n  ".join(lines))
 
 
 def _novelty(pictures: KnownPictures, left_out: int) -> str:

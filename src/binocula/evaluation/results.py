@@ -88,7 +88,7 @@ def evaluate(
         labels = cohort.outcomes(np.where(mask, slots, -1), scored)
         sides = cohort.censored_outcomes(np.where(mask, slots, -1)) * np.isfinite(labels)
         values = log_likelihood(
-            calibration, inputs, layout, *map(torch.from_numpy, (labels, sides)), measured
+            calibration, inputs, layout, torch.from_numpy(labels), torch.from_numpy(sides), measured
         )
         labelled = np.isfinite(labels).sum(axis=1) > 0
         likelihood = [v if known else None for v, known in zip(values, labelled, strict=True)]

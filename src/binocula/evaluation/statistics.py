@@ -61,7 +61,8 @@ def by_fold(study: StudyResults) -> pd.DataFrame:
 def compare(study: StudyResults, folds: pd.DataFrame) -> pd.DataFrame:
     """Each method minus each earlier one. `p_holm` is adjusted over the measures of that pair.
 
-    With too few patients, a difference has no interval and no p.
+    With too few patients, a difference has no interval and no p. A test `over` folds is of the
+    mean of their differences, which is not quite the difference of the pooled figures.
     """
     records = []
     for target, name, cases in _by_target(study):
@@ -72,14 +73,15 @@ def compare(study: StudyResults, folds: pd.DataFrame) -> pd.DataFrame:
             for reference, method in combinations([m for m in study.methods if m in table], 2):
                 differences = (table[method] - table[reference]).to_numpy()
                 if over_folds and _can_tell(differences):
-                    test = corrected_t_test(differences, study.folds)
+                    test, over = corrected_t_test(differences, study.folds), "folds"
                 elif pair := _shared(cases, method, reference):
                     test = paired_test(*(scores(own, target)[metric] for own in pair))
+                    over = "patients"
                 else:
                     continue
                 if np.isfinite(test[0]):
-                    records.append((method, reference, name, metric, *test))
-    columns = ["method", "reference", "target", "metric", "difference", "low", "high", "p"]
+                    records.append((method, reference, name, metric, *test, over))
+    columns = ["method", "reference", "target", "metric", "difference", "low", "high", "p", "over"]
     tests = pd.DataFrame(records, columns=columns)
     return tests.assign(p_holm=tests.groupby(["method", "reference"])["p"].transform(holm))
 

@@ -29,7 +29,8 @@ def test_text(study: StudyResults) -> str:
     if study.design.kind == "folds":
         test = "the corrected resampled t-test over folds (Nadeau and Bengio 2003)"
         exception = (
-            " If a fold lacked a measure, or all folds gave the same difference, the test was "
+            " The difference is then the mean over the folds, and not that of the pooled figures. "
+            "If a fold lacked a measure, or all folds gave the same difference, the test was "
             "paired over patients instead."
         )
     else:
@@ -40,7 +41,7 @@ def test_text(study: StudyResults) -> str:
         )
     return (
         f"Methods were compared by {test}, with Holm's adjustment over the measures of each pair."
-        + exception * bool(ranked)
+        + exception * bool(ranked or study.design.kind == "folds")
     )
 
 

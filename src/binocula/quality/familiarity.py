@@ -16,6 +16,8 @@ from binocula.quality.sides import asymmetry, asymmetry_weights, usual_disc_offs
 _TAIL = 0.005
 _OUTLINE_NOISE = 0.03
 _GREY = 0.02
+_FEW = 0.1
+_BLANK = 2.5  # in logs: a twelfth of the contrast
 _FOLDS = 5
 _MIN_PATIENTS = 10  # for judging by features
 _FEATURE_SLACK = 0.2
@@ -93,7 +95,9 @@ class Familiarity(Record):
         copies: tuple[Appearance, Tensor] | None = None,
     ) -> Self:
         """From the slots in `mask` (exams, views), and re-exported `copies` with their mask."""
-        sets = [(appearance, mask), *filter(None, [copies])]
+        usual = ~_spoilt(appearance.measures, mask)
+        mask = mask & usual
+        sets = [(appearance, mask), *([(copies[0], copies[1] & usual)] if copies else [])]
         seen = Appearance.joined([images[present] for images, present in sets])
         exams, views = torch.cat([present.nonzero() for _, present in sets]).T
         owners = torch.from_numpy(np.unique(patients, return_inverse=True)[1])[exams]
@@ -157,6 +161,13 @@ class Familiarity(Record):
         uncommon = {name for name, limit in self.uncommon.items() if values[name] > limit}
         far = values["features"] > high + _FEATURE_SLACK + spread / 2
         return far or ("features" in uncommon and not uncommon.isdisjoint(_FIELD))
+
+
+def _spoilt(measures: Tensor, mask: Tensor) -> Tensor:
+    """The grey and the blank, if they are few: they must not make their like seem usual."""
+    colour, contrast = (measures[..., MEASURES.index(name)] for name in ("colour", "contrast"))
+    grey = (colour < _GREY) & (colour[mask].quantile(_FEW) / 5 > _GREY)
+    return grey | (contrast < contrast[mask].quantile(_FEW) - _BLANK)
 
 
 def _statistics(images: Appearance, eyes: bool) -> tuple[Tensor, Tensor, FeatureSpace | None]:

@@ -45,6 +45,8 @@ def statuses_of(study: StudyResults) -> Iterator[str]:
         )
     if len(warned := answered[answered.str.startswith("warning: ")]):
         reasons = warned.str.removeprefix("warning: ").str.split("; ").explode()
+        # A patient's own values stand in brackets, and a report is passed on.
+        reasons = reasons.str.replace(r" \([^()]*\d[^()]*\)", "", regex=True)
         yield (
             f"The figures include {len(warned):,} of {len(answered):,} predictions{repeat} that "
             f"came with a warning: {_by_reason(reasons)}."

@@ -53,12 +53,13 @@ def learning_curve_text(smaller: Sequence[Split]) -> str:
 def validation_text(
     description: Description, study: StudyResults, recalibrate: bool
 ) -> Iterator[str]:
-    yield f"The model was applied unchanged. {training_summary(description, accuracy=False)}"
+    yield "The model was applied unchanged."
+    yield training_summary(description, accuracy=False).replace("Trained", "It was trained", 1)
     yield "It was trained on simulated images." * description.provenance.simulated
     if given := list(study.design.given):
         yield (
             f"Each prediction was conditioned on the measured {listed(given)}, where that was "
-            "known and did not contradict the photograph."
+            "known and contradicted neither the photograph nor the other measured values."
         )
     yield "The baseline mean is that of the tested patients' own labels."
     if frozen.NO_IMAGE in study.methods:
@@ -66,6 +67,8 @@ def validation_text(
             f"The baseline {frozen.NO_IMAGE} was fitted to the tested patients too, from "
             f"{listed([*study.design.covariates, *given])} alone."
         )
+    elif given or study.design.covariates:
+        yield "Too few patients had every label for a baseline without images."
     if frozen.RECALIBRATED in study.methods:
         yield (
             f"For the method {frozen.RECALIBRATED}, the patients were divided into {frozen.FOLDS} "

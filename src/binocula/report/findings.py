@@ -30,7 +30,7 @@ def findings_of(
     for target in layout.reported:
         own = metrics[metrics["target"] == target.name]
         if target.name in study.unscored:
-            text = "not scored, since the model was given the measurement."
+            text = _given(study, target)
         elif (own["method"] == study.main).any():
             text = " ".join(_Finding(study, target, own, comparisons).sentences())
         else:
@@ -82,7 +82,7 @@ class _Finding:
         if noun != "patient" and auc["positives"]:
             positives += f" in {counted(auc['positive_patients'], 'patient')}"
         if pd.isna(auc["low"]) and (self.study.main != BASELINE or pd.isna(auc["value"])):
-            yield f"there were {sample}, with {positives}: too few to judge."
+            yield f"too few to judge, in {sample}, with {positives}."
             return
         yield (
             f"AUC {number(auc['value'], 'auc')}{_interval(auc)}, where 0.5 is chance and 1 is "
@@ -121,8 +121,10 @@ class _Finding:
             if not clear or abs(bias["value"]) < self._overall("mae")["value"] / 2:
                 continue
             fault = f"predictions were too {'high' if bias['value'] > 0 else 'low'}"
-            if self.target.name == SE and end == 0 and bias["value"] > 0:
-                fault = "myopia was underestimated"  # "too high" would read as too myopic
+            if self.target.name == SE:  # "too high" would read as too myopic
+                milder = end == 0 and bias["value"] > 0
+                side = "hyperopic" if bias["value"] > 0 else "myopic"
+                fault = "myopia was underestimated" if milder else f"predictions were too {side}"
             yield (
                 f"In the {counted(bias['cases'], noun)} measured at {bias.name}, {fault} by "
                 f"{quantity(abs(bias['value']), self.target.unit)} on average."
@@ -166,6 +168,17 @@ class _Finding:
 def _interval(row: pd.Series) -> str:
     low, high = (number(row[end], row["metric"]) for end in ("low", "high"))
     return f" (95% CI {low} to {high})" if pd.notna(row["low"]) else ""
+
+
+def _given(study: StudyResults, target: Target) -> str:
+    cohort, rows = study.cohort, study.cases["_row"].unique()
+    if target.name not in study.design.given:
+        return "not scored, since it follows from a measurement that the model was given."
+    known = pd.notna(cohort.label(target.name)[rows]).sum()
+    return (
+        f"not scored, since the model was given the measurement where there was one: for "
+        f"{known:,} of {counted(len(rows), 'prediction')}."
+    )
 
 
 def _left_out(study: StudyResults, target: Target) -> str:

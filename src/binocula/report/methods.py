@@ -37,7 +37,7 @@ def _data(study: StudyResults) -> Iterator[str]:
         yield f"Records were joined to the nearest visit within {cohort.within} days."
     if cohort.exclusions:
         reasons = dict.fromkeys(shareable(cohort, one.reason) for one in cohort.exclusions)
-        yield f"Rows were excluded by {listed(list(reasons))}."
+        yield f"Rows were excluded before the analysis: {'; '.join(reasons)}."
     visits = rows.groupby("patient")["exam"].nunique()
     if (visits > 1).any():
         yield (

@@ -9,6 +9,7 @@ from binocula.evaluation.scores import BASELINE
 from binocula.evaluation.statistics import COMPARED, JOINT, MEASURES
 from binocula.evaluation.study_results import StudyResults
 from binocula.outcomes import Target
+from binocula.report.methods import listed
 from binocula.report.numbers import number, p_value, quantity
 
 _NAMES = {
@@ -34,11 +35,11 @@ def against_baseline(
     p = f"adjusted p {p_value(test['p_holm'])}"
     if test["p_holm"] < ALPHA:
         size = quantity(abs(test["difference"]), unit)
-        return f"That is {test['way']} than {rival}, by {size} ({p})."
+        return f"That is {test['way']} than {rival}, by {size}{_over(test)} ({p})."
     size = quantity(test["difference"], unit)
-    # A test over folds rests on their mean difference, which pooling does not give exactly.
-    tested = "tested " * (study.design.kind == "folds")
-    return f"That is not detectably better than {rival}: the {tested}difference was {size} ({p})."
+    return (
+        f"That is not detectably better than {rival}: the difference was {size}{_over(test)} ({p})."
+    )
 
 
 def between_methods(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[str]:
@@ -53,7 +54,7 @@ def between_methods(study: StudyResults, comparisons: pd.DataFrame) -> Iterator[
             yield f"There was no detectable difference between the {both}{same}."
         else:
             ways = [
-                f"{way} than {other} in {', '.join(_size(study, t) for _, t in part.iterrows())}"
+                f"{way} than {other} in {listed([_size(study, t) for _, t in part.iterrows()])}"
                 for way, part in clear.groupby("way")
             ]
             rest = "; otherwise there was no detectable difference" * (len(clear) < len(tests))
@@ -69,7 +70,7 @@ def more_patients(study: StudyResults) -> Iterator[str]:
     improved = earlier["gain"] * earlier["metric"].map(COMPARED) > 0
     clear = earlier[improved & (earlier["p_holm"] < ALPHA)].rename(columns={"gain": "difference"})
     if len(clear):
-        gains = ", ".join(_size(study, test) for _, test in clear.iterrows())
+        gains = listed([_size(study, test) for _, test in clear.iterrows()])
         yield f"More patients would probably help: going {step} improved {gains}."
     else:
         yield (
@@ -87,12 +88,16 @@ def _tests(comparisons: pd.DataFrame, main: str, other: str) -> pd.DataFrame:
     return tests.assign(difference=difference, way=improved.map({True: "better", False: "worse"}))
 
 
+def _over(test: pd.Series) -> str:
+    return " on average over the folds" * (test["over"] == "folds")
+
+
 def _size(study: StudyResults, test: pd.Series) -> str:
     layout, size, name = study.cohort.layout, abs(test["difference"]), _NAMES[test["metric"]]
     if test["target"] == JOINT:
-        return f"the {name} of an exam (by {number(size)})"
+        return f"the {name} of an exam (by {number(size)}{_over(test)})"
     unit = layout.target(test["target"]).unit if test["metric"] in MEASURES["continuous"] else ""
-    return f"the {name} for {layout.label(test['target'])} (by {quantity(size, unit)})"
+    return f"the {name} for {layout.label(test['target'])} (by {quantity(size, unit)}{_over(test)})"
 
 
 def _predict_alike(study: StudyResults, other: str) -> bool:
