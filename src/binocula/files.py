@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+OTHER_SHEETS = (".xlsx", ".xls", ".ods", ".tsv")
 _FORMULA = re.compile(r"(?![+-]\d*\.?\d+$)\s*[=+\-@]|[\t\r]")
 
 
@@ -33,6 +34,13 @@ def writing_file(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_csv_name(path: PathLike, option: str) -> None:
+    if Path(path).suffix.lower() in OTHER_SHEETS:
+        raise BinoculaError(
+            f"The table is written as CSV: use {option} {Path(path).with_suffix('.csv')}."
+        )
 
 
 def keep_permissions(old: Path, new: Path) -> None:

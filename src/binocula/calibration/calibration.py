@@ -105,9 +105,12 @@ class Calibration(Record):
         calibrated, scales, _ = self.parameters(inputs, layout)
         return Marginals(self.margins(layout), calibrated if means is None else means, scales)
 
-    def joints(self, inputs: CalibrationInputs, layout: Layout) -> Iterator[tuple[Tensor, Joint]]:
+    def joints(
+        self, inputs: CalibrationInputs, layout: Layout, means: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, Joint]]:
         """The exams' joint distributions, in groups that have the same photographs and gaps."""
-        means, scales, kind = self.parameters(inputs, layout)
+        calibrated, scales, kind = self.parameters(inputs, layout)
+        means = calibrated if means is None else means
         shown = inputs.photographs * inputs.mask if self.noise else inputs.mask
         patterns = torch.cat([shown, inputs.covariates.isnan().flatten(1)], dim=1)
         groups = np.unique(patterns.numpy(), axis=0, return_inverse=True)[1]

@@ -85,7 +85,7 @@ def marginal_summaries(
     return found
 
 
-def _either_eye(joint: Joint, layout: Layout) -> dict[str, Tensor]:
+def either_eye(joint: Joint, layout: Layout) -> dict[str, Tensor]:
     found, events = {}, {event.name: event for event in layout.derived}
     for target in _of_either_eye(layout):
         if event := events.get(target.name):
@@ -137,7 +137,7 @@ def summarise(
                     measured[exams], censored=None if censored is None else censored[exams]
                 )
             columns = marginal_summaries(joint, layout, question.level)
-            for name, values in (columns | _either_eye(joint, layout)).items():
+            for name, values in (columns | either_eye(joint, layout)).items():
                 found[name][exams] = values
     return {name: found[name].numpy() for name in column_names(layout)}
 

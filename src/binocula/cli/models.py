@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import binocula
 from binocula.cli import options as o
 from binocula.errors import BinoculaError
-from binocula.files import write_csv
+from binocula.files import OTHER_SHEETS, check_csv_name, write_csv
 from binocula.outputs import claims
 from binocula.outputs.kinds import EMBEDDING, PREDICTIONS
 from binocula.progress import say, show
@@ -16,15 +16,15 @@ from binocula.ranks import across_ranks, ranks
 if TYPE_CHECKING:
     import pandas as pd
 
-_OTHER_SHEETS = (".xlsx", ".xls", ".ods", ".tsv")
-
 
 @across_ranks()
 def predict(
     model: o.ModelFolder,
     inputs: list[Path],
     *,
-    out: Path,
+    out: Path | None = None,
+    referrals: Path | None = None,
+    sensitivity: float | None = None,
     given: o.Given = (),
     level: float = 0.9,
     cutoff: float | None = None,
@@ -42,7 +42,11 @@ def predict(
     inputs:
         Sheets, or folders and images.
     out:
-        The CSV file to write.
+        The CSV file of predictions, a row an image.
+    referrals:
+        The CSV file of decisions, a row a patient: for each --event, or else for high myopia.
+    sensitivity:
+        The share of affected patients that referral is to find; 0.9 by default.
     level:
         The coverage of the intervals.
     cutoff:
@@ -50,8 +54,10 @@ def predict(
     explain:
         A folder for a heat map of each image and target.
     """
-    if out.suffix.lower() in _OTHER_SHEETS:
-        raise BinoculaError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
+    if out:
+        check_csv_name(out, "--out")
+    elif not referrals:
+        raise BinoculaError("Give --out FILE for the predictions, --referrals FILE, or both.")
     with claims.reading(*inputs), claims.claim(out, PREDICTIONS, overwrite) as output:
         table = binocula.load(model, device).predict(
             inputs,
@@ -59,6 +65,8 @@ def predict(
             level=level,
             cutoff=cutoff,
             event=event,
+            referrals=referrals,
+            sensitivity=sensitivity,
             explain=explain,
             overwrite=overwrite,
             accept_unfamiliar=accept_unfamiliar,
@@ -66,8 +74,9 @@ def predict(
         )
         if not ranks().leads:
             return
-        with output.writing() as draft:
-            write_csv(table, draft)
+        if output:
+            with output.writing() as draft:
+                write_csv(table, draft)
     _sum_up(table, out)
 
 
@@ -93,7 +102,7 @@ def embed(
     """
     from binocula.model.embedding import write_embedding
 
-    if out.suffix.lower() in (*_OTHER_SHEETS, ".npy", ".pt", ".parquet"):
+    if out.suffix.lower() in (*OTHER_SHEETS, ".npy", ".pt", ".parquet"):
         raise BinoculaError(
             f"Features are written as CSV or .npz: use --out {out.with_suffix('.csv')}."
         )
@@ -108,7 +117,7 @@ def embed(
     _sum_up(table, out)
 
 
-def _sum_up(table: "pd.DataFrame", out: Path) -> None:
+def _sum_up(table: "pd.DataFrame", out: Path | None) -> None:
     """Counts the statuses, and fails if every image was refused."""
     from binocula.outcomes import CUTOFF_COLUMN, at_most
 
@@ -117,8 +126,8 @@ def _sum_up(table: "pd.DataFrame", out: Path) -> None:
     counts = (
         f"{len(table) - len(refusals)} answered ({warned} with a warning), {len(refusals)} refused"
     )
-    say(f"Wrote {out}: {counts}.")
-    if CUTOFF_COLUMN in table and table[CUTOFF_COLUMN].count():
+    say(f"Wrote {out}: {counts}." if out else f"Images: {counts}.")
+    if out and CUTOFF_COLUMN in table and table[CUTOFF_COLUMN].count():
         say(f"  high_myopia_prob is the risk of {at_most(table[CUTOFF_COLUMN].max())}.")
     for status, count in refusals.value_counts().head().items():
         say(f"  {count} {status}")

@@ -30,6 +30,7 @@ class Cohort:
 
     Attributes:
         rows: patient, visit, view, image (as written), path, fault and exam, a row an image.
+            `stated` is false where the patient is only a file's name.
         values: the parsed labels of each row, NaN where missing.
         cells: each row's other facts as text, by field, for covariates and subgroups.
         in_memory: the images that are no files, by what stands for them as `path`.

@@ -26,6 +26,12 @@ def with_events(layout: Layout, texts: str | Sequence[str]) -> Layout:
     return layout
 
 
+def event_names(texts: str | Sequence[str]) -> list[str]:
+    return [
+        text.partition("=")[0].strip() for text in ([texts] if isinstance(texts, str) else texts)
+    ]
+
+
 def _parse(text: str, layout: Layout) -> Event:
     name, _, rest = (piece.strip() for piece in text.partition("="))
     if not name or set(name) & set("<>!"):

@@ -25,6 +25,26 @@ _PRESCRIPTION = re.compile(
     rf"(?P<sphere>{_POWER}) ?(?:ds|sph|d|s)?"
     rf"(?:(?: ?/ ?| |(?=[+-]))(?P<cylinder>{_POWER}) ?(?:dc|cyl|d|c)?{_AXIS}| ?/ ?(?:ds|sph))?"
 )
+# Only its sign tells an unnamed cylinder from a date's month, or from an acuity.
+_SIGNED = r"(?=[+-]|0[.,]0+\b)"
+_BARE_AXIS = r"(?:,? ?(?:(?:[x×*@]|a(?:x|xis)?) ?:? ?|(?<=[ )]))(?P<axis>\d{1,3}) ?°?)?"
+_PRESCRIPTIONS = [
+    _PRESCRIPTION,
+    re.compile(
+        rf"(?P<sphere>{_POWER}) ?d? ?\( ?{_SIGNED}(?P<cylinder>{_POWER}) ?d? ?\){_BARE_AXIS}"
+    ),
+    re.compile(
+        rf"(?P<sphere>{_POWER}) ?d? ?\( ?{_SIGNED}(?P<cylinder>{_POWER}) ?d?{_BARE_AXIS} ?\)"
+    ),
+    re.compile(
+        rf"(?P<sphere>{_POWER})[ /]+{_SIGNED}(?P<cylinder>{_POWER})"
+        r"[ /]+(?P<axis>\d{1,3}) ?°?"
+    ),
+    re.compile(
+        rf"s(?:ph(?:ere)?)? ?[:=]? ?(?P<sphere>{_POWER}) ?d?"
+        rf"(?:,? ?c(?:yl(?:inder)?)? ?[:=]? ?(?P<cylinder>{_POWER}) ?d?{_BARE_AXIS})?"
+    ),
+]
 _CYLINDER = re.compile(rf"(?P<cylinder>{_POWER}) ?(?:dc|cyl|d|c)?{_AXIS}")
 
 
@@ -121,10 +141,11 @@ def parse_flag(text: str) -> float:
 
 def parse_refraction(text: str) -> float:
     """The spherical equivalent of `-6.25 D`, `plano` or `-5.00DS/-0.75DC×10`."""
-    found = _PRESCRIPTION.fullmatch(tidy(text).removeprefix("'"))
+    cell = tidy(text).removeprefix("'")
+    found = next(filter(None, (form.fullmatch(cell) for form in _PRESCRIPTIONS)), None)
     if not found:
         return parse_number(text, "D")
-    marked = found["axis"] or re.search(r"ds|dc|sph|cyl|/ ?([+-]|pl|0[.,]?0*$)", found[0])
+    marked = found["axis"] or re.search(r"ds|dc|sph|cyl|^s|\(|/ ?([+-]|pl|0[.,]?0*$)", found[0])
     if found["cylinder"] and not marked:  # `6/12` is an acuity, and `-5.00-6.00` a range
         raise ValueError("is not a refraction such as -5.00/-0.75×10")
     return _power(found["sphere"]) + _cylinder(found) / 2

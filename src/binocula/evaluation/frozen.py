@@ -31,12 +31,12 @@ def evaluate_frozen(
     )
 
 
-def calibrated_on(description: Description, seen: CohortOutputs) -> Description:
+def calibrated_on(description: Description, seen: CohortOutputs, kept: bool = False) -> Description:
     slots, cohort = seen.answered, seen.cohort
     labels = torch.from_numpy(cohort.outcomes(slots))
     censored = torch.from_numpy(cohort.censored_outcomes(slots))
     parts: dict[str, Any] = calibrated_parts(
-        seen.inputs, labels, patient_numbers(seen), description.layout, censored=censored
+        seen.inputs, labels, patient_numbers(seen), description.layout, censored=censored, kept=kept
     )
     return description.model_copy(update=parts)
 

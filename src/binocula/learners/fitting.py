@@ -36,7 +36,9 @@ class Fitted:
         return replace(self, description=self.description.model_copy(update=kept))
 
 
-def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -> Fitted:
+def assemble(
+    training: Training, task: Task, results: Sequence[list[Trained]], kept: bool = False
+) -> Fitted:
     """Calibrates what the learners gave, on the task's learning exams that no network saw."""
     data, learn, method = training.data, task.learn, task.method
     trained = [group for result in results for group in result]
@@ -82,6 +84,7 @@ def assemble(training: Training, task: Task, results: Sequence[list[Trained]]) -
             fellow=not method.separate,
             prior=parent.prior(data, names, learn) if parent and trained else None,
             censored=torch.from_numpy(data.cohort.censored_outcomes(pool.slots)),
+            kept=kept,
         ),
     )
     return Fitted(description, trained, inputs, appearance)

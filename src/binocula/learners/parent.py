@@ -1,6 +1,5 @@
 """The model that a training starts from: what it fixes, and what it says of the new exams."""
 
-import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -44,7 +43,7 @@ class Parent:
         )
         made = model.description.provenance
         patients = made.patients + made.recalibration_patients
-        itself = Ancestor(checksum=_checksum(model), recipe=made.recipe, patients=patients)
+        itself = Ancestor(checksum=model.checksum, recipe=made.recipe, patients=patients)
         self.lineage = [itself, *made.lineage]
         self.patients = sum(ancestor.patients for ancestor in self.lineage)
         self._features: dict[Network, Tensor] = {}
@@ -168,13 +167,3 @@ def _views(layout: Layout) -> str:
     if layout.view_column is None:
         return "one image an exam, with no column for the eye"
     return f"the {layout.view_column}s {', '.join(layout.views)}"
-
-
-def _checksum(model: Model) -> str:
-    """The same for a model in memory and for any saved copy of it."""
-    description = model.description.model_dump_json(exclude={"format_version"})
-    digest = hashlib.sha256(description.encode())
-    for network in (network for group in model.networks for network in group):
-        for _, tensor in sorted(network.state_dict().items()):
-            digest.update(tensor.cpu().contiguous().numpy().tobytes())
-    return digest.hexdigest()

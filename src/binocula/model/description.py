@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from binocula.calibration.calibration import Calibration
+from binocula.calibration.referral_curves import ReferralCurve
 from binocula.data.covariates import Covariate
 from binocula.data.images.preparation import PREPROCESSING
 from binocula.networks.network import Architecture
@@ -53,7 +54,7 @@ class Description(Record):
     """`thresholds` are the risks above which a binary target is called positive.
 
     `unskilled` names the targets that held-out patients showed to be predicted no better than by
-    their mean. Format 1 lacks it.
+    their mean. Format 1 lacks it, and formats 1 and 2 lack `referral_curves`.
     """
 
     format_version: int = FORMAT_VERSION
@@ -66,6 +67,7 @@ class Description(Record):
     calibration: Calibration
     thresholds: dict[str, float]
     unskilled: list[str] | None = None
+    referral_curves: list[ReferralCurve] | None = None
     familiarity: Familiarity
     provenance: Provenance
     libraries: dict[str, str]

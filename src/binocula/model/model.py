@@ -1,9 +1,10 @@
 """The trained model that users hold."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,22 @@ from binocula.calibration.summaries import Question
 from binocula.data.cohort import Cohort
 from binocula.data.fields import field_of
 from binocula.errors import BinoculaError, printable
-from binocula.files import PathLike, write_text
+from binocula.files import PathLike, check_csv_name, write_text
 from binocula.model.description import Description
 from binocula.model.embedding import embedding_table
 from binocula.model.export import export_onnx
 from binocula.model.heatmaps import write_heat_maps
 from binocula.model.photographs import Watcher
 from binocula.model.prediction import CohortOutputs, prediction_table, run_networks
+from binocula.model.referral_rules import Rule, referral_rules
+from binocula.model.referrals import referral_list, write_referrals
 from binocula.model.storage import MARKER, WEIGHTS, Networks, Report, read_model, write_model
 from binocula.networks.devices import choose_device
 from binocula.outcomes import HIGH_MYOPIA, SE
 from binocula.outputs.claims import Output, claim, reading
-from binocula.outputs.kinds import EXPORT, HEAT_MAPS, MODEL
+from binocula.outputs.kinds import EXPORT, HEAT_MAPS, MODEL, REFERRALS
 from binocula.progress import say
-from binocula.ranks import from_leader
+from binocula.ranks import from_leader, ranks
 from binocula.reading.reader import Sources, check_no_options, read_inputs
 from binocula.settings import split_names
 
@@ -59,6 +62,19 @@ class Model:
         """What must not be written over while the model is in use."""
         return [self.folder / name for name in (MARKER, WEIGHTS)] if self.folder else []
 
+    @cached_property
+    def checksum(self) -> str:
+        """The same for a model in memory and for any saved copy of it."""
+        # What a format adds is left out where it is unused, so that older models keep theirs.
+        unused: dict[str, Any] = {"format_version": True}
+        if self.description.referral_curves is None:
+            unused |= {"referral_curves": True, "calibration": {"noise"}}
+        digest = hashlib.sha256(self.description.model_dump_json(exclude=unused).encode())
+        for network in (network for group in self.networks for network in group):
+            for _, tensor in sorted(network.state_dict().items()):
+                digest.update(tensor.cpu().contiguous().numpy().tobytes())
+        return digest.hexdigest()
+
     def predict(
         self,
         inputs: Sources | Cohort,
@@ -67,6 +83,8 @@ class Model:
         level: float = 0.9,
         cutoff: float | None = None,
         event: str | Sequence[str] = (),
+        referrals: PathLike | None = None,
+        sensitivity: float | None = None,
         explain: PathLike | None = None,
         overwrite: bool = False,
         accept_unfamiliar: bool = False,
@@ -80,13 +98,17 @@ class Model:
             level: the intervals' coverage.
             cutoff: the SE at or below which myopia is high, in place of the model's.
             event: thresholds such as `long=al>=26`, each adding `long_prob` and `long_either_eye`.
-            explain: a folder for a heat map of each image and target; `overwrite` replaces it.
+            referrals: a CSV file for the referral list: a row a patient, most urgent first.
+            sensitivity: the share of affected patients that the list is to find; 0.9 by default.
+            explain: a folder for a heat map of each image and target.
+            overwrite: replace an earlier list, or earlier heat maps.
             accept_unfamiliar: answer, with a warning, images unlike the training images.
             options: those for reading, such as `images` and `pattern`, as in `read_cohort`.
         """
         description, question = self.description, Question(level, cutoff, event)
         question.check(description.layout)
         names = [self.target_name(name) for name in split_names(given)]
+        rules = self._referral_rules(question, referrals, sensitivity)
         cohort = self._read(inputs, names, options)
 
         def look(output: Output | None) -> CohortOutputs:
@@ -95,10 +117,17 @@ class Model:
                     description, self.networks, cohort, not accept_unfamiliar, watcher
                 )
 
-        with reading(*self.files, *cohort.files), claim(explain, HEAT_MAPS, overwrite) as output:
+        with (
+            reading(*self.files, *cohort.files),
+            claim(explain, HEAT_MAPS, overwrite) as output,
+            claim(referrals, REFERRALS, overwrite) as listed,
+        ):
             # One process writes the folder of heat maps, so that it is whole.
             seen = from_leader(lambda: look(output)) if output else look(None)
-        return cohort.origins.labelled(prediction_table(description, seen, question, names))
+            table = prediction_table(description, seen, question, names)
+            if listed and ranks().leads:
+                write_referrals(referral_list(cohort, table, rules), rules, listed, names)
+        return cohort.origins.labelled(table)
 
     def embed(
         self, inputs: Sources | Cohort, *, accept_unfamiliar: bool = False, **options: Any
@@ -153,6 +182,21 @@ class Model:
             else cohort.values
         )
         return replace(cohort, layout=layout, values=values)
+
+    def _referral_rules(
+        self, question: Question, referrals: PathLike | None, sensitivity: float | None
+    ) -> list[Rule]:
+        if referrals is None:
+            if sensitivity is not None:
+                raise BinoculaError("--sensitivity would have no effect without --referrals FILE.")
+            return []
+        check_csv_name(referrals, "--referrals")
+        if not (rules := referral_rules(self.description, question, sensitivity)):
+            raise BinoculaError(
+                "--referrals needs something to refer for, and this model has no binary outcome. "
+                "Name a limit on a target, as in --event 'long=al>=26'."
+            )
+        return rules
 
     def _read(self, inputs: Sources | Cohort, given: list[str], options: dict[str, Any]) -> Cohort:
         if isinstance(inputs, Cohort):

@@ -40,6 +40,14 @@ class _Predictions(Kind):
         return bool(rest) and all(name.endswith(ends) or f"{name}_low" in rest for name in rest)
 
 
+class _Referrals(Kind):
+    """A list with a further column, such as who has been rung, is somebody's own."""
+
+    def _wrote(self, file: Path) -> bool:
+        ours = ["patient", "refer", "risk", "threshold", "reason", "status", "images"]
+        return _header(file) in (ours, [*ours, "visit"])
+
+
 class _Embedding(Kind):
     def _wrote(self, file: Path) -> bool:
         try:
@@ -71,6 +79,7 @@ MODEL = Kind(
 )
 EXPORT = Kind("exported model", words=("# Binocula model", "images: uint8"), of_patients=False)
 PREDICTIONS = _Predictions("table of predictions")
+REFERRALS = _Referrals("referral list")
 EMBEDDING = _Embedding("table of features")
 HEAT_MAPS = Kind("folder of heat maps", "heat-maps.txt", ("ROW_IMAGE_TARGET.png",))
 CHECK = Kind("check", "check.html", ("<title>Data check</title>", "'none'; img-src data:"))

@@ -32,7 +32,7 @@ from binocula.settings import split_names
 
 Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 _PAIRS_TO_TELL = 5
-_ROW_COLUMNS = ["patient", "visit", "view", "image", "path", "fault", "exam"]
+_ROW_COLUMNS = ["patient", "visit", "view", "image", "path", "fault", "exam", "stated"]
 
 
 def read_cohort(

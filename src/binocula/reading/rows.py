@@ -42,6 +42,7 @@ class RowReader:
         doubts = {} if "image" in table else self._find_files()
         self.faults = [""] * len(self.keys)
         self.patients: list[str] = self.keys["patient"].tolist()
+        self.stated = [True] * len(self.keys)
         self.visits: list[str] = self.keys["visit"].tolist()
         self.views: list[str] = self.keys["view"].tolist()
         self.files: Files = self.keys["file"].tolist()
@@ -66,6 +67,7 @@ class RowReader:
         pairs = zip(self.files, self.faults, strict=True)
         columns = {
             "patient": self.patients,
+            "stated": self.stated,
             "visit": self.visits,
             "view": self.views,
             "image": [file.name if file else "" for file in self.files],
@@ -138,6 +140,7 @@ class RowReader:
         identities = identify(list(pictured.values()), bool(pattern))
         for (row, file), identity in zip(pictured.items(), identities, strict=True):
             self.patients[row] = identity.patient if identity.stated or not self.training else ""
+            self.stated[row] = identity.stated
             self.occasions[row] = self.occasions[row], identity.exam
             if pattern and not identity.patient:
                 self._fault(row, "no patient", "image", f"{file.name} {pattern.why_not(file.path)}")

@@ -110,7 +110,9 @@ def _train(
     data, method, mean = training.data, default_method(training.settings), METHODS["mean"]
     task = training.task(split.learn, split.test, split.seed, method)
     trained = training.run(task)
-    fitted = assemble(training, task, trained)
+    test = identity["test"]
+    refits = len(split.test) and not test and any(one.refits for one in training.recipe.learners)
+    fitted = assemble(training, task, trained, kept=not refits)
     if not len(split.test):
         return fitted.model()
 
@@ -126,14 +128,14 @@ def _train(
         evaluate_fitted(mean.name, baseline, data, split.test),
         with_mistakes(result, fitted.model(), data.cohort) if gallery else result,
     ]
-    test = identity["test"]
     text = [
         *holdout_text(data, split, shareable(data.cohort, test) if test else ""),
         *training_text(identity, data.layout, results),
     ]
-    if not test and any(learner.refits for learner in training.recipe.learners):
+    if refits:
         whole = replace(task, learn=data.everyone, test=split.test[:0])
-        fitted = assemble(training, whole, training.run(whole, trained)).with_thresholds_of(fitted)
+        refitted = assemble(training, whole, training.run(whole, trained), kept=True)
+        fitted = refitted.with_thresholds_of(fitted)
         text.append(
             "After the test, the saved model's ridge regression and calibration were refitted on "
             "all patients." + " It keeps the thresholds that were tested." * bool(result.thresholds)

@@ -155,5 +155,5 @@ def _recalibrated(model: Model, seen: CohortOutputs) -> Model:
         "pictures": description.pictures.including([seen.digests[row] for row in sorted(shown)]),
         "provenance": description.provenance.model_copy(update=unmeasured),
     }
-    calibrated = frozen.calibrated_on(description, seen)
+    calibrated = frozen.calibrated_on(description, seen, kept=True)
     return Model(calibrated.model_copy(update=changes), model.networks)
