@@ -11,7 +11,7 @@ from binocula.data.numbers import is_missing, number_parser, parse_cells
 from binocula.data.problems import UNUSED, Problem
 from binocula.reading.date_columns import birth_fields, days_by_row
 from binocula.reading.dates import Days, ambiguity, from_serial, is_whole_date
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.sheets.tables import Table
 
 AGE = "age"
@@ -37,7 +37,7 @@ def births(table: Table, patients: pd.Series, options: ReadingOptions) -> pd.Dat
             if "patient" not in options.chosen_fields:
                 cause = (
                     "this patient has another date of birth in an earlier row. If the ID is right "
-                    f"all the same, pass --column patient={table.headers['patient']}"
+                    f"all the same, pass {column_option('patient', table.headers['patient'])}"
                 )
                 faults[row] = "doubtful ID", field, cause
     born = [_NONE if owner in disputed else known.get(owner, _NONE) for owner in owners]

@@ -12,7 +12,7 @@ import pandas as pd
 from binocula.data.fields import key_of, words_of
 from binocula.errors import BinoculaError
 from binocula.reading.dates import Days, column_days, is_date, is_open_to_doubt, without_time
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.sheets.columns import Claim, Column, mostly
 from binocula.reading.sheets.tables import MEASURED, Part, Table
 from binocula.reading.unused import NOT_A_VISIT, sample_of
@@ -62,16 +62,25 @@ def _of_part(table: Table, number: int, part: Part, options: ReadingOptions) -> 
     return [c for c in others if dated(c, plainly=True)] if MEASURED & part.fields.keys() else []
 
 
+def undecided_dates(part: Part, columns: list[Column]) -> BinoculaError:
+    return BinoculaError(
+        f"{part.label}: {' and '.join(repr(c.header) for c in columns)} could each be the date to "
+        f"join by. Choose once a sheet, as in {column_option('visit', columns[0].header)}."
+    )
+
+
 def with_dates_as_visits(table: Table, options: ReadingOptions) -> Table:
-    """For `--within`: each sheet's date, under whatever header, is its visit."""
+    """Each sheet's date, under whatever header, is its visit.
+
+    Only `--within` puts it in place of a visit that the sheet names.
+    """
     cells, parts = table.cells.copy(), list(table.parts)
     for number, columns in enumerate(date_columns(table, options)):
         part, rows = parts[number], table.part == number
+        if options.within is None and "visit" in table and table.cells["visit"][rows].any():
+            continue
         if len(columns) > 1:
-            raise BinoculaError(
-                f"{part.label}: {' and '.join(repr(c.header) for c in columns)} could each be the "
-                "date that --within joins by. Choose with --column visit=HEADER, once a sheet."
-            )
+            raise undecided_dates(part, columns)
         if columns and columns[0].field != "visit":
             visits = cells.get("visit", pd.Series("", cells.index, dtype=object))
             cells["visit"] = visits.mask(rows, cells[columns[0].field])

@@ -11,8 +11,9 @@ import pandas as pd
 from binocula.data.numbers import is_missing
 from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError
-from binocula.reading.date_columns import with_dates_as_visits, with_settled_dates
+from binocula.reading.date_columns import date_columns, with_dates_as_visits, with_settled_dates
 from binocula.reading.dates import ambiguity, is_whole_date
+from binocula.reading.images.row_files import files_by_path
 from binocula.reading.keys import VISIT_KEYS, occasion, row_keys
 from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import MEASURED, Table
@@ -30,7 +31,7 @@ class SheetJoiner:
     ) -> None:
         self.options, self.training = options, training
         self.labels = {*MEASURED, *targets} - {"image"}
-        if options.within is not None:
+        if options.within is not None or _has_dates_to_compare(table, options):
             table = with_dates_as_visits(table, options)
         self.keys = row_keys(table, options)
         self.table = with_settled_dates(table, options)
@@ -40,7 +41,8 @@ class SheetJoiner:
             self._check_dates()
             self._join_nearest(options.within)
         elif several:
-            self.notes += self._near_misses()
+            self._join_named_visits()
+            self.notes += [*self._near_misses(), *self._undated_measurements()]
         if several:
             self._spread_undated()
         self.table = replace(self.table, problems=[*table.problems, *self.notes])
@@ -149,6 +151,27 @@ class SheetJoiner:
                     cause = f"{self.table.where(best)} is nearer to the same visit"
                     yield row, Nearest(None, 0, "another measurement is nearer", cause)
 
+    def _join_named_visits(self) -> None:
+        """A row that has only a date is of the visit that another sheet names for that day."""
+        dated = self.keys[self.keys["when"].map(is_whole_date)]
+        is_named = (dated["visit"] != "") & ~dated["days"].map(is_whole_date)
+        named = dated[is_named].drop_duplicates(["patient", "when", "visit"])
+        named = named.drop_duplicates(["patient", "when"], keep=False)
+        visits = {(patient, when): row for row, patient, when in _rows(named, "patient", "when")}
+        source = np.arange(len(self.keys))
+        for row, patient, days in _rows(dated[~is_named], "patient", "days"):
+            source[row] = visits.get((patient, days), row)
+        self._take(np.arange(len(source)), source)
+
+    def _undated_measurements(self) -> Iterator[Problem]:
+        for sheet, keys in self._sheets().items() if self.keys["days"].any() else ():
+            if not keys["visit"].any() and not self._holds_for_all_visits(sheet, keys):
+                message = (
+                    "it has no dates, so it joins no dated row of another sheet. Name their column "
+                    "with --column visit=HEADER; or, to join whatever the day, --column visit="
+                )
+                yield Problem(UNUSED, self.table.parts[sheet].label, message, stops=False)
+
     def _near_misses(self) -> Iterator[Problem]:
         visits, further = self._dated_sheets()
         keys = self.keys
@@ -159,7 +182,7 @@ class SheetJoiner:
             rows = _rows(own, "patient", "view", "when")
             gaps = [visits.near_miss(*key) for row, *key in rows if named[row] not in known]
             if near := [gap for gap in gaps if gap is not None]:
-                message = near_miss_message(near, "rows")
+                message = near_miss_message(near, "row")
                 yield Problem(UNUSED, self.table.parts[sheet].label, message, stops=False)
 
     def _spread_undated(self) -> None:
@@ -185,6 +208,18 @@ class SheetJoiner:
         if "visit" in table:
             table.cells["visit"] = self.table.cells["visit"].to_numpy()[visits_of]
         self.table, self.keys = table, keys
+
+
+def _has_dates_to_compare(table: Table, options: ReadingOptions) -> bool:
+    """Whether a sheet with dates is joined to another that has some, or to dated photographs."""
+    parts = [part for part, columns in enumerate(date_columns(table, options)) if columns]
+    dated = np.isin(table.part, parts)
+    if (sheets := len(set(table.sheet[dated]))) != 1:
+        return sheets > 1
+    if "image" not in table:
+        return any(file.days for file in options.photographs[0])
+    listed = files_by_path(table.take(np.flatnonzero(~dated)), options)
+    return any(file and file.days for file in listed)
 
 
 def _rows(keys: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:

@@ -17,7 +17,7 @@ from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.outcomes import AL, HIGH_MYOPIA, QUANTITIES, SE, Target
 from binocula.reading import refraction
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.sheets.tables import Table
 
 _RESERVED = ("status", "method", "repeat", "fold")  # columns of the predictions
@@ -194,8 +194,8 @@ def _split_request(request: str) -> tuple[str, str]:
         )
     if field in (*IDENTIFYING, *_RESERVED):
         raise BinoculaError(
-            f"{name!r} is reserved and cannot be a target. Give it another name, as in --column "
-            f"label={name} --targets label."
+            f"{name!r} is reserved and cannot be a target. Give it another name, as in "
+            f"{column_option('label', name)} --targets label."
         )
     known = dict.fromkeys(QUANTITIES, "continuous") | {HIGH_MYOPIA: "binary"}
     if kind not in ("", known.get(field, kind)):

@@ -9,7 +9,7 @@ import pandas as pd
 from binocula.data.numbers import tidy
 from binocula.data.problems import Problem
 from binocula.reading.date_columns import birth_fields
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.sheets.tables import Table
 from binocula.reading.unused import visit_like
 
@@ -114,10 +114,12 @@ def _apart_problems(
     table: Table, apart: pd.Series, kept: pd.Series, options: ReadingOptions
 ) -> Iterator[Problem]:
     for row, header in apart.items():
+        visits = table.parts[table.part[row]].fields.get("visit")
+        own = visits[0].header if visits else table.headers.get("visit", "")
         cause = (
             f"it has the patient and eye of {table.where(kept[row])}, but another {header!r}. If "
-            f"that tells visits apart, pass --column visit={header}; to join such rows, --column "
-            f"visit={table.headers.get('visit', '')}"
+            f"that tells visits apart, pass {column_option('visit', header)}; to join such rows, "
+            f"{column_option('visit', own)}"
         )
         yield Problem.skippable("rows that differ", table.where(row), cause, options.skip_invalid)
 

@@ -1,6 +1,7 @@
 """The options of reading, which every command shares."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -11,10 +12,12 @@ from typing import Any, Self
 from binocula.data.eyes import parse_eye
 from binocula.data.fields import field_of
 from binocula.data.images.depth import check_bit_depth
+from binocula.data.problems import Problem
 from binocula.errors import BinoculaError, nearest
 from binocula.files import PathLike
 from binocula.reading.dates import ORDERS
 from binocula.reading.images.file_names import Pattern
+from binocula.reading.images.folders import Finder, ImageFile
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,12 @@ class ReadingOptions:
         if self.images and not Path(self.images).is_dir():
             raise BinoculaError(f"{self.images} is not a folder.")
         return Path(self.images).absolute() if self.images else None
+
+    @cached_property
+    def photographs(self) -> tuple[list[ImageFile], list[Problem]]:
+        """Those in the folder, and notes on its other images."""
+        notes: list[Problem] = []
+        return Finder(self.naming).photographs(self.folder, notes) if self.folder else [], notes
 
     @cached_property
     def eyes_by_code(self) -> dict[str, str]:
@@ -99,6 +108,17 @@ class ReadingOptions:
             if not low <= high:
                 raise BinoculaError(f"--range {name}: write the lower end first, as in 0..120.")
         return {field_of(name): (low, high) for name, (low, high) in self.ranges.items()}
+
+
+def quoted(argument: str) -> str:
+    """As it can be pasted into a shell. Windows knows only double quotes."""
+    if re.fullmatch(r"[\w=+:./-]+", argument):
+        return argument
+    return shlex.quote(argument) if re.search(r'["$`!\\]', argument) else f'"{argument}"'
+
+
+def column_option(field: str, header: str) -> str:
+    return f"--column {quoted(f'{field}={header}')}"
 
 
 def names_source(name: str, source: str) -> bool:

@@ -13,6 +13,7 @@ from binocula.reading.images.file_names import parse_file_name
 from binocula.reading.images.folders import ImageFile
 from binocula.reading.images.identities import contradicted_ids
 from binocula.reading.images.row_files import unescaped
+from binocula.reading.options import column_option
 from binocula.reading.sheets.tables import Table
 
 Doubts = Iterator[tuple[int, str, str]]  # the row, its field and the cause
@@ -77,7 +78,8 @@ def shared_by_two(table: Table, patients: Sequence[str], visits: Sequence[str]) 
         first = facts.groupby([ids, pd.Series(labels if of_person else visits)]).transform("first")
         cause = (
             f"this patient has another {header} in an earlier row. If both make the ID, pass "
-            f"--column patient={header}+{own}; if {own} alone is right, --column patient={own}"
+            f"{column_option('patient', f'{header}+{own}')}; if {own} alone is right, "
+            f"{column_option('patient', own)}"
         )
         for row in facts.index[facts.notna() & first.notna() & (facts != first)]:
             yield row, field, cause

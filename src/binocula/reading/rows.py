@@ -17,7 +17,7 @@ from binocula.reading.images.folders import ImageFile
 from binocula.reading.images.identities import identify
 from binocula.reading.images.row_files import Files
 from binocula.reading.keys import occasion
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.patients import misspelt, of_another, shared_by_two
 from binocula.reading.sheets.tables import Table
 
@@ -168,10 +168,10 @@ class RowReader:
         if self.training and not (
             "patient" in self.table or any(self.patients) or self.options.naming
         ):
-            image = self.table.headers.get("image", "image")
+            option = column_option("patient", self.table.headers.get("image", "image"))
             raise BinoculaError(
                 f"{self.table.parts[0].label} has no column for 'patient', which the splits need. "
-                f"If each image is another person's, pass --column patient={image}. Otherwise name "
+                f"If each image is another person's, pass {option}. Otherwise name "
                 "it with --column patient=HEADER, or find it in the file names with a --pattern "
                 "such as '{patient}_*'."
             )
@@ -202,6 +202,6 @@ class RowReader:
                 if not file.eye:
                     cause = (
                         f"nothing says which eye {file.name} shows. Choose the column for one eye, "
-                        f"as in --column image_od={self.table.headers['image']}"
+                        f"as in {column_option('image_od', self.table.headers['image'])}"
                     )
                     self._fault(row, "no eye", "image", cause)

@@ -11,7 +11,7 @@ from binocula.data.numbers import is_missing
 from binocula.data.problems import UNUSED, Problem
 from binocula.outcomes import AL
 from binocula.reading.dates import days_of, is_whole_date
-from binocula.reading.options import ReadingOptions
+from binocula.reading.options import ReadingOptions, column_option
 from binocula.reading.sheets.columns import are_lengths, mostly
 from binocula.reading.sheets.tables import Table
 
@@ -49,13 +49,15 @@ def unused_notes(
     for field, header in table.unused(used).items():
         cells, words, remedy = sample_of(table.cells[field]), " ".join(words_of(header)), ""
         if field in visits:
-            remedy = f"a visit. If it is, pass --column visit={header}"
+            remedy = f"a visit. If it is, pass {column_option('visit', header)}"
         elif not has_eyes and mostly(cells, parse_eye):
-            remedy = f"the eye. If it is, pass --column eye={header}"
+            remedy = f"the eye. If it is, pass {column_option('eye', header)}"
         elif not has_eyes and _EYE.search(words) and 0 < len(set(cells)) <= 4:
-            remedy = f"the eye. If it is, pass --column eye={header} and --eye-codes, as 1=OD,2=OS"
+            option = column_option("eye", header)
+            remedy = f"the eye. If it is, pass {option} and --eye-codes, as 1=OD,2=OS"
         elif AL in used and _LENGTH.search(words) and are_lengths(cells):
-            remedy = f"a second axial length. To use it, pass --column al={header}"
+            remedy = f"a second axial length. To use it, pass {column_option('al', header)}"
         if remedy:
             message = f"{header!r} is not used, but looks like {remedy}."
-            yield Problem(UNUSED, table.parts[0].label, message, stops=False)
+            holders = (p.label for p in table.parts if field in {c.field for c in p.unused(used)})
+            yield Problem(UNUSED, ", ".join(dict.fromkeys(holders)), message, stops=False)

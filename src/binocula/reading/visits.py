@@ -64,8 +64,10 @@ def day_number(day: str) -> int:
     return date.fromisoformat(day).toordinal()
 
 
-def near_miss_message(gaps: list[int], things: str) -> str:
+def near_miss_message(gaps: list[int], thing: str) -> str:
+    many = f"{len(gaps)} {thing}s join no visit, but lie"
+    subject = many if len(gaps) > 1 else f"1 {thing} joins no visit, but lies"
     return (
-        f"{len(gaps)} {things} join no visit, but lie within {max(gaps)} days of one. To join "
-        f"each to the nearest visit, pass --within {max(gaps)}."
+        f"{subject} within {max(gaps)} day{'s' * (max(gaps) != 1)} of one. To join each to the "
+        f"nearest visit, pass --within {max(gaps)}."
     )

@@ -17,6 +17,7 @@ from binocula.outputs.kinds import CHECK
 from binocula.quality.checks import audit
 from binocula.ranks import ranks
 from binocula.reading.ages import AGE
+from binocula.report.counts import counted
 from binocula.settings import Settings
 from binocula.workflows.check_page import check_page
 
@@ -89,17 +90,17 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
     rows, readable = cohort.rows[cohort.has_image], sum(map(bool, images.digests))
     eyes = rows.drop_duplicates(["patient", "view"])["view"].value_counts().sort_index()
     sides = ", ".join(f"{count} {view}" for view, count in eyes.items() if view)
-    sides = f"{eyes.sum()} eyes ({sides}), " if cohort.layout.eyes and sides else ""
+    sides = f"{counted(eyes.sum(), 'eye')} ({sides}), " if cohort.layout.eyes and sides else ""
     yield (
-        f"usable: {len(set(rows['patient']) - {''})} patients, {sides}{len(rows)} images in "
-        f"{rows['exam'].nunique()} exams"
+        f"usable: {counted(len(set(rows['patient']) - {''}), 'patient')}, {sides}"
+        f"{counted(len(rows), 'image')} in {counted(rows['exam'].nunique(), 'exam')}"
     )
     if unusable := len(cohort.rows) - len(rows):
         yield f"{unusable} of {len(cohort.rows)} rows have no usable image"
     for gone in cohort.exclusions:
         yield (
-            f"excluded by {gone.reason}: {gone.rows} rows, {gone.images} images, {gone.patients} "
-            "whole patients"
+            f"excluded by {gone.reason}: {counted(gone.rows, 'row')}, "
+            f"{counted(gone.images, 'image')}, {counted(gone.patients, 'whole patient')}"
         )
     if cohort.in_memory:
         yield f"{len(cohort.in_memory)} images are in memory: no cache or cleaned sheet holds them"
@@ -115,13 +116,13 @@ def _counts(cohort: Cohort, images: ImageStack) -> Iterator[str]:
             summary += f", {limits} censored"
         level = "" if target.per_view else ", one value a patient"
         yield (
-            f"{target.name}: {len(values)} labels, {len(rows) - len(values)} "
+            f"{target.name}: {counted(len(values), 'label')}, {len(rows) - len(values)} "
             f"missing; {summary}{level}"
         )
     if AGE in cohort.cells and AGE not in cohort.headers:
         yield "age is worked out from the dates of birth and visit"
     yield (
-        f"{images.decoded} images decoded now, {readable - images.decoded} from the "
+        f"{counted(images.decoded, 'image')} decoded now, {readable - images.decoded} from the "
         f"cache in {cache_folder()}"
     )
 

@@ -90,7 +90,8 @@ def _sample(rows: pd.DataFrame, doubts: dict[int, str]) -> list[pd.DataFrame]:
     room = max(_THUMBNAILS - rows["exam"].isin(doubtful).sum(), 0)
     count = min(len(others), room * rows["exam"].nunique() // max(len(rows), 1))
     chosen = [*doubtful, *others[np.linspace(0, len(others), count, False, dtype=int)]]
-    exams, left = [], _THUMBNAILS
+    exams: list[pd.DataFrame] = []
+    left = _THUMBNAILS
     for number in chosen[:_THUMBNAILS]:
         exam = rows[rows["exam"] == number].sort_values("view", kind="stable")
         if exams and len(exam) > left:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from binocula.data.eyes import CLEAR_WORD, EYE_CODES_REMEDY, SPELLINGS, eye_of, parse_eye
@@ -15,10 +15,12 @@ _SHORT_END = re.compile(
 _SHORT_INSIDE = re.compile(r"(?:^|(?<=\d_))(re|le|r|l)(?=_| [\d(]|$)", re.IGNORECASE)
 _SHORT_AFTER_STAMP = re.compile(r"(?<=[ _-])(re|le|r|l)\d?(?![^ _-])", re.IGNORECASE)
 # Cameras write the patient's ID, the day and the time. Only Optos's `@` vouches for any ID.
-_STAMP = re.compile(
-    r"(?P<id>.*\d.*(?=-\d{8}@)|[A-Za-z]{1,2}\d{3,}|\d+)[ _-](?P<day>\d{4}-?\d\d-?\d\d)[ _T@-]?"
+_DAY_AND_TIME = (
+    r"[ _-](?P<day>\d{4}-?\d\d-?\d\d)[ _T@-]?"
     r"(?P<hour>[0-2]\d)[-.]?(?P<minute>[0-5]\d)[-.]?[0-5]\d(?!\d)"
 )
+_STAMP = re.compile(r"(?P<id>.*\d.*(?=-\d{8}@)|[A-Za-z]{1,2}\d{3,}|\d+)" + _DAY_AND_TIME)
+_ANY_STAMP = re.compile(r"(?P<id>.+)" + _DAY_AND_TIME)
 _SEPARATORS = " _-.()[]"
 _eye_of_folder = lru_cache(1024)(parse_eye)
 
@@ -58,17 +60,25 @@ def parse_file_name(path: str) -> FileName:
     """Reads a name like `RET002OD.jpg`, `20_right.jpg` or `007/OS.png`."""
     folders, folder_eye, name = split_folders(path)
     stem = re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,4}$", "", name)
-    stamp = _STAMP.match(stem)
-    if stamp and (days := days_of(stamp["day"])):
-        tail = stem[stamp.end() :]
-        eye, before, after = _around_eye(tail, _SHORT_AFTER_STAMP.search(tail))
-        rest, minute = (stamp["id"], before, after), 60 * int(stamp["hour"]) + int(stamp["minute"])
-        ids = (stamp["id"], *folders)
-        eye, labels = eye or folder_eye, tuple(folders)
-        return FileName(stamp["id"], eye, "", days, rest, ids, labels, minute, stamp["day"])
+    stamp = _STAMP.match(stem) or _ANY_STAMP.match(stem)
+    if not stamp or not (days := days_of(stamp["day"])):
+        return _parse_plain_name(stem, folders, folder_eye, *find_date(stem))
+    tail = stem[stamp.end() :]
+    eye, before, after = _around_eye(tail, _SHORT_AFTER_STAMP.search(tail))
+    if stamp.re is _ANY_STAMP:
+        # `MRN4001` may be an ID, and `IMG4001` a count: only a sheet that has it can tell.
+        plain = _parse_plain_name(stem, folders, folder_eye, days, stamp["day"])
+        return replace(plain, eye=plain.eye or eye, ids=(*plain.ids, stamp["id"]))
+    rest, minute = (stamp["id"], before, after), 60 * int(stamp["hour"]) + int(stamp["minute"])
+    ids = (stamp["id"], *folders)
+    eye, labels = eye or folder_eye, tuple(folders)
+    return FileName(stamp["id"], eye, "", days, rest, ids, labels, minute, stamp["day"])
 
+
+def _parse_plain_name(
+    stem: str, folders: list[str], folder_eye: str, days: Days, written: str
+) -> FileName:
     eye, before, after = _around_eye(stem, _SHORT_END.search(stem) or _SHORT_INSIDE.search(stem))
-    days, written = find_date(stem)
     of_folders = (found for found in map(find_date, folders[::-1]) if found[0])
     days, date = (days, written) if days else next(of_folders, (days, ""))
     lead, trail = (text.replace(written, "").strip(_SEPARATORS) for text in (before, after))

@@ -54,14 +54,18 @@ class Matcher:
         """A file's date says nothing about visits that the sheet names or numbers."""
         if days and day_of(file, patient):
             return may_coincide(days, file.days)
-        visit = letters_of(written)
+        visit, named = letters_of(written), self.visits_named(file, patient, written)
+        return not named or visit in named or bool(file.named.visit and not visit)
+
+    def visits_named(self, file: ImageFile, patient: str, written: str) -> set[str]:
         if file.named.visit:
-            return visit in ("", letters_of(file.named.visit))
+            return {letters_of(file.named.visit)}
         labels = set(map(letters_of, file.named.labels)) - {letters_of(patient)}
         named = labels & self._visits
-        if VISIT_NAME.fullmatch(visit):  # then `year5` is another visit, though no row has it
+        # Then `year5` is another visit, though no row has it.
+        if VISIT_NAME.fullmatch(letters_of(written)):
             named |= set(filter(VISIT_NAME.fullmatch, labels))
-        return not named or visit in named
+        return named
 
 
 def day_of(file: ImageFile, patient: str) -> Days:

@@ -19,7 +19,7 @@ from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import EYES
 from binocula.reading.dates import visit_in_title
-from binocula.reading.options import ReadingOptions, names_source
+from binocula.reading.options import ReadingOptions, column_option, names_source
 from binocula.reading.sheets.bodies import read_body, with_block_eyes
 from binocula.reading.sheets.columns import Claim, Column, read_columns
 from binocula.reading.sheets.frames import frame_grid
@@ -107,8 +107,8 @@ class Table:
         return dict(self.derived_doubts or {}) | {
             field: f"{part.label}: "
             + " and ".join(f"{c.header!r} (column {c.letter})" for c in columns)
-            + f" could each be {field}. Choose with --column {field}=HEADER, or by its letter: "
-            f"--column {field}=:{columns[-1].letter}."
+            + f" could each be {field}. Choose with {column_option(field, 'HEADER')}, or by its "
+            f"letter: {column_option(field, f':{columns[-1].letter}')}."
             for part in self.parts
             for field, columns in part.fields.items()
             if len(columns) > 1 and columns[0].claim != Claim.JOINED
