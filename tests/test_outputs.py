@@ -217,7 +217,7 @@ def test_control_characters_are_inert_on_the_terminal(desk, capsys, code):
     assert run("check site/odd.csv --size=16") == 1
     assert run(f"train site/odd.csv {QUICK} --out new") == 1
     for printed in capsys.readouterr():
-        assert "is the same picture" in printed
+        assert "is also the image of" in printed
         assert f"A{code}B" not in printed
 
 

@@ -4,8 +4,9 @@ import re
 import shlex
 
 import pytest
+from PIL import Image
 
-from binocula import BinoculaError
+from binocula import BinoculaError, check
 
 RECORDS = "patient,eye,visit,se | 1,R,2024-03-04,-1 | 2,R,2024-03-04,-2"
 BIOMETER = "patient,eye,{},al | 1,R,2024-03-04 10:31,24 | 2,R,2024-03-09 10:31,25"
@@ -83,3 +84,9 @@ def test_a_note_names_the_columns_own_sheet_and_can_be_pasted(clinic, header):
         "--column",
         f"visit={header}",
     ]
+
+
+def test_a_file_on_two_rows_is_not_called_a_copy_of_itself(clinic, tmp_path):
+    Image.effect_noise((64, 64), 50).convert("RGB").save(tmp_path / "a.png")
+    cohort = clinic("patient,visit,image,se | 1,V1,a.png,-1 | 1,V2,a.png,-2")
+    assert "a.png (patient 1) is also the image of sheet0.csv row 2" in str(check(cohort, size=32))

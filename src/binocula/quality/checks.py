@@ -55,6 +55,8 @@ def _image_notes(cohort: Cohort, images: ImageStack, copies: dict[int, int]) -> 
     for row in np.flatnonzero(~cohort.has_image & (cohort.rows["fault"] == "")).tolist():
         yield Problem("row without an image", cohort.where(row), "no image; left out.", False)
     for row, first in copies.items():
+        if cohort.rows["fault"].iat[row]:  # which has its own message
+            continue
         cause = _same_picture(cohort, images, row, first)
         yield Problem("same picture twice", cohort.where(row), f"{cause}.", False)
 
@@ -71,6 +73,11 @@ def _copies(cohort: Cohort, images: ImageStack) -> tuple[dict[int, int], dict[in
 
 def _same_picture(cohort: Cohort, images: ImageStack, row: int, first: int) -> str:
     patients, names = cohort.rows["patient"], cohort.rows["image"]
+    if cohort.rows["path"].iat[row] == cohort.rows["path"].iat[first]:
+        return (
+            f"{names.iat[row]} (patient {patients.iat[row]}) is also the image of "
+            f"{cohort.where(first)} (patient {patients.iat[first]})"
+        )
     changed = "" if images.digests[row] == images.digests[first] else ", saved in another way"
     return (
         f"{names.iat[row]} (patient {patients.iat[row]}) is the same picture as "

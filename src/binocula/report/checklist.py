@@ -93,6 +93,21 @@ def _inapplicable(study: StudyResults) -> dict[str, str]:
     return found
 
 
+def _tables_by_split(study: StudyResults, tables: list[TextTable]) -> list[str]:
+    """Those of the column whose values are the folds, and not those of `--by`."""
+    parts = study.design.parts if study.design.kind == "split" else {}
+    columns = [
+        column
+        for column, values in study.groups.items()
+        if parts and all(set(values[rows]) == {name} for name, rows in parts.items())
+    ]
+    return [
+        f"Table {place}"
+        for place, table in enumerate(tables, 1)
+        if table.kind == "subgroups" and table.header[0] in columns
+    ]
+
+
 def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) -> dict[str, Answer]:
     def at(*kinds: str) -> str:
         figures = [f"Figure {n}" for n, plot in enumerate(plots, 1) if plot.name in kinds]
@@ -101,7 +116,7 @@ def _answers(study: StudyResults, tables: list[TextTable], plots: list[Plot]) ->
     kind, methods = study.design.kind, "Methods"
     patients, flow, subgroups = at("patients"), at("flow"), at("subgroups")
     accuracy = at("accuracy", "roc", "calibration", "agreement", "decision")
-    by_site = subgroups * (kind == "split")
+    by_site = ", ".join(_tables_by_split(study, tables))
     classes = any(target.binary for target in study.cohort.layout.reported)
     compared = patients * (len(study.design.parts) > 1)
     frozen, inherited = kind in _FROZEN, ("", "only if an earlier model was updated (--from)")

@@ -14,6 +14,7 @@ from binocula.report.plotting import COLOURS, GUIDE, PANEL, Plot, legend, panels
 from binocula.report.scores import HEADLINE, Scores, name_of
 
 _BOXED = ("rmse", "mae", "auc", "accuracy", "kappa")
+_MARKERS, _NAMED_FOLDS = "os^Dv", 20
 _LABEL, _LINE = 1.2, 0.15  # inches: the widest label of a tick, and the height of its lines
 _BESIDE_LABELS = PANEL - _LABEL - 0.4
 Matrices = tuple[str, list[list[list[float]]]]
@@ -67,15 +68,32 @@ class Figures:
 
     def _by_fold(self) -> Iterator[Plot]:
         methods, targets = list(self.accuracy.styles), {t.name: t for t in self.scores.targets}
-        labels = [wrapped(method, _LABEL) for method in methods]
+        names = self._fold_names()
+        labels = [wrapped(name, _LABEL) for name in names.values() or methods]
 
-        def box(axes: Axes, part: pd.DataFrame) -> None:
+        def boxes(axes: Axes, part: pd.DataFrame) -> None:
             values = [part.loc[part["method"] == method, "value"].dropna() for method in methods]
             median = {"color": COLOURS[1]}
             axes.boxplot(
                 values, orientation="horizontal", tick_labels=labels, widths=0.6, medianprops=median
             )
             axes.invert_yaxis()
+
+        def points(axes: Axes, part: pd.DataFrame) -> None:
+            entries, places = [], np.arange(len(names))
+            for number, method in enumerate(methods):
+                values = part[part["method"] == method].groupby("fold")["value"].mean()
+                shifted = places + 0.6 * ((number + 0.5) / len(methods) - 0.5)
+                style = {"color": self.accuracy.styles[method]["color"], "markersize": 4}
+                marker = _MARKERS[number % len(_MARKERS)]
+                drawn = axes.plot(values.reindex(list(names)), shifted, marker, **style)
+                entries.append((drawn[0], method))
+            axes.set_yticks(places, labels)
+            axes.set_ylim(len(names) - 0.5, -0.5)
+            legend(axes, entries)
+
+        def draw(axes: Axes, part: pd.DataFrame) -> None:
+            (points if names else boxes)(axes, part)
             axes.locator_params("x", nbins=3)
             target, metric = targets[part["target"].iloc[0]], part["metric"].iloc[0]
             title = self.scores.label(target.name)
@@ -83,11 +101,25 @@ class Figures:
 
         shown = self.folds["metric"].isin(_BOXED) & self.folds["target"].isin(targets)
         parts = [part for _, part in self.folds[shown].groupby(["target", "metric"], sort=False)]
-        lines = 2 + max(label.count("\n") for label in labels)
+        lines = (2 + max(label.count("\n") for label in labels)) * len(labels)
         caption = "Each box spans the middle half of the folds; the line is their median."
+        if names:
+            caption = "Each point is a method's result on the fold that was left out."
         if parts:
-            figure = panels(parts, box, (PANEL, 1.1 + _LINE * lines * len(methods)), _BESIDE_LABELS)
+            figure = panels(parts, draw, (PANEL, 1.1 + _LINE * lines), _BESIDE_LABELS)
             yield Plot("folds", "Results by fold", caption, figure)
+
+    def _fold_names(self) -> dict[int, str]:
+        """The value of `--split` that each fold tested, unless they are too many to list."""
+        design = self.study.design
+        if design.kind != "split" or len(design.parts) > _NAMED_FOLDS:
+            return {}
+        return {
+            result.fold: name or "(blank)"
+            for name, rows in design.parts.items()
+            for result in self.main
+            if np.isin(result.rows, rows).any()
+        }
 
     def _learning_curve(self, axes: Axes, item: tuple[Target, pd.DataFrame]) -> None:
         target, points = item[0], item[1].sort_values("patients")

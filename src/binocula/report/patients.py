@@ -27,7 +27,10 @@ _RARE, _WITHHELD = "rarer values", "–"
 
 
 class Patients:
-    """Each fact is a series by cohort row, holding one row for each patient, eye or exam."""
+    """Each fact is a series for each column, made from that column's own cohort rows.
+
+    A series holds one row for each patient, eye or exam.
+    """
 
     def __init__(self, study: StudyResults) -> None:
         self.cohort, self.used = study.cohort, np.sort(study.used)
@@ -58,6 +61,11 @@ class Patients:
             f"{MIN_PATIENTS} patients are not summarised ({_WITHHELD}), and categories that rare "
             "are pooled."
         )
+        if sum(own["patient"] for own in counts[1:]) > counts[0]["patient"]:
+            note += (
+                " A patient with exams in several columns counts in each, from the first visit "
+                "there, so the columns can sum to more than All."
+            )
         header = ["Characteristic", *(name or "(blank)" for name, _ in self.parts)]
         return TextTable("patients", "Included patients", header, rows, note)
 
@@ -76,69 +84,74 @@ class Patients:
         numeric = holds_numbers(cells) and (name == "age" or categories(cells).nunique() > 2)
         numeric &= name != "sex"
         values = _numbers(self.cohort, name, cells) if numeric else _spelt_alike(cells)
+        visits = [order[order.index.isin(rows)] for _, rows in self.parts]
         if name != "sex":  # which any visit may have recorded
-            order = order[order["exam"] == order.groupby("patient")["exam"].transform("first")]
-        known = values[order.index]
-        own = known.groupby([order["patient"], order["exam"]]).nunique() > 1
-        by_view = bool(own.any()) and name not in ("age", "sex")
-        keys = [order["patient"], *[order["view"]] * by_view]
+            visits = [
+                v[v["exam"] == v.groupby("patient")["exam"].transform("first")] for v in visits
+            ]
+        varies = (values[v.index].groupby(v["exam"]).nunique().gt(1).any() for v in visits)
+        by_view = name not in ("age", "sex") and any(varies)
+        keys = ["patient", *["view"] * by_view]
         noun = f"{self.cohort.layout.view_column or 'patient'}s" if by_view else "patients"
-        values = _one_each(known, keys)
+        columns = [_one_each(values[v.index], [v[key] for key in keys]) for v in visits]
         if numeric:
-            yield self._means(f"{label}, mean (SD) of {noun}", values)
+            yield self._means(f"{label}, mean (SD) of {noun}", columns)
         else:
-            patients = self.patient[values.index].groupby(values).transform("nunique")
-            values = values.mask(patients < MIN_PATIENTS, _RARE)
-            for level in sorted(values.dropna().unique(), key=lambda one: (one == _RARE, one)):
-                yield self._shares(f"{label}: {level}, {noun} (%)", values, level)
-        yield self._missing(f"{label}: missing, {noun}", values)
+            shown = pd.concat(columns)
+            patients = self.patient[shown.index].groupby(shown.to_numpy()).nunique()
+            rare = patients.index[patients < MIN_PATIENTS]
+            columns = [own.mask(own.isin(rare), _RARE) for own in columns]
+            levels = pd.concat(columns).dropna().unique()
+            for level in sorted(levels, key=lambda one: (one == _RARE, one)):
+                yield self._shares(f"{label}: {level}, {noun} (%)", columns, level)
+        yield self._missing(f"{label}: missing, {noun}", columns)
 
     def _outcome(self, target: Target) -> Iterator[Row]:
         cohort, label = self.cohort, self.cohort.layout.label(target.name)
-        keys = [key.iloc[self.used] for key in case_keys(cohort, target)]
-        values = _one_each(pd.Series(cohort.label(target.name))[self.used], keys)
+        labels, keys = pd.Series(cohort.label(target.name)), case_keys(cohort, target)
+        columns = [_one_each(labels[rows], [key[rows] for key in keys]) for _, rows in self.parts]
         noun = f"{case_noun(cohort, target)}s"
         if target.binary:
-            ever = values.groupby(self.patient[values.index]).transform("max")
-            ever = _one_each(ever, [self.patient[values.index]])
+            ever = [self._ever(own) for own in columns]
             yield self._shares(f"{label}: ever positive, patients (%)", ever, 1)
-            yield self._shares(f"{label}: positive, {noun} (%)", values, 1)
+            yield self._shares(f"{label}: positive, {noun} (%)", columns, 1)
         elif target.grades:
             for grade in target.grades:
-                yield self._shares(f"{label}: grade {grade:g}, {noun} (%)", values, grade)
+                yield self._shares(f"{label}: grade {grade:g}, {noun} (%)", columns, grade)
         else:
             unit = f" ({target.unit})" * bool(target.unit)
-            yield self._means(f"{label}{unit}, mean (SD) of {noun}", values)
-        limits = values[cohort.censored(target.name)[values.index] != 0]
-        if len(limits):
-            cells = (f"{len(own):,}" for own in self._by_part(limits))
-            yield [f"{label}: taken at their limit, {noun}", *cells]
-        yield self._missing(f"{label}: missing, {noun}", values)
+            yield self._means(f"{label}{unit}, mean (SD) of {noun}", columns)
+        censored = cohort.censored(target.name)
+        limits = [np.count_nonzero(censored[own.index]) for own in columns]
+        if any(limits):
+            yield [f"{label}: taken at their limit, {noun}", *(f"{count:,}" for count in limits)]
+        yield self._missing(f"{label}: missing, {noun}", columns)
 
-    def _by_part(self, values: pd.Series) -> list[pd.Series]:
-        return [values[values.index.isin(rows)] for _, rows in self.parts]
+    def _ever(self, values: pd.Series) -> pd.Series:
+        patients = self.patient[values.index]
+        return _one_each(values.groupby(patients).transform("max"), [patients])
 
     def _enough(self, values: pd.Series) -> bool:
         return bool(self.patient[values.dropna().index].nunique() >= MIN_PATIENTS)
 
-    def _means(self, label: str, values: pd.Series) -> Row:
+    def _means(self, label: str, columns: list[pd.Series]) -> Row:
         cells = (
             f"{number(own.mean())} ({number(own.std())})" if self._enough(own) else _WITHHELD
-            for own in self._by_part(values)
+            for own in columns
         )
         return [label, *cells]
 
-    def _shares(self, label: str, values: pd.Series, level: object) -> Row:
+    def _shares(self, label: str, columns: list[pd.Series], level: object) -> Row:
         cells = (
             f"{(own == level).sum():,} ({share((own == level).sum() / own.count())})"
             if self._enough(own)
             else _WITHHELD
-            for own in self._by_part(values)
+            for own in columns
         )
         return [label, *cells]
 
-    def _missing(self, label: str, values: pd.Series) -> Row:
-        return [label, *(f"{own.isna().sum():,}" for own in self._by_part(values))]
+    def _missing(self, label: str, columns: list[pd.Series]) -> Row:
+        return [label, *(f"{own.isna().sum():,}" for own in columns)]
 
 
 def notes_on_data(study: StudyResults) -> Iterator[TextTable]:
