@@ -21,6 +21,7 @@ from binocula.outcomes import Event, Layout, Record, Target
 SENSITIVITIES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.97, 0.98, 0.99)
 FEWEST_CASES = 10
 _GRID = 12
+_MARGIN = 0.5  # standard errors, since finding too few is worse than referring a few more
 _LEAST_RISK = 1e-6
 Array = NDArray[np.float64]
 
@@ -150,4 +151,6 @@ def _curve(risks: Array, positive: NDArray[np.bool_], weights: Array) -> tuple[A
     found = (cases.cumsum() - cases / 2) / cases.sum()
     logits = logit(risks[order].clip(_LEAST_RISK, 0.999))
     referred = weights[order].cumsum() / weights.sum()
-    return expit(np.interp(SENSITIVITIES, found, logits)), np.interp(SENSITIVITIES, found, referred)
+    wanted = np.array(SENSITIVITIES)
+    aims = wanted + _MARGIN * np.sqrt(wanted * (1 - wanted) / cases.sum())
+    return expit(np.interp(aims, found, logits)), np.interp(aims, found, referred)
