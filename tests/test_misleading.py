@@ -11,7 +11,10 @@ import pytest
 
 import binocula
 from binocula import BinoculaError
-from binocula.app import screening
+from binocula.app.about import about
+from binocula.app.answers import answer_program
+from binocula.app.requests import Query
+from binocula.app.station import Station
 
 
 def on_page(model, table, measured=None, **question):
@@ -22,7 +25,7 @@ def on_page(model, table, measured=None, **question):
         }
         for row in table.itertuples()
     }
-    return screening.answer(model, screening.Exam(views=views, **question))
+    return answer_program(Station.of(model), Query(views=views, **question))
 
 
 @pytest.fixture
@@ -66,8 +69,7 @@ def mild(sheet, quick):
 
 
 def test_a_mild_cutoff_is_named_by_its_number(mild, pair, edited, tmp_path):
-    about = screening.about(mild)
-    assert about["targets"][1]["label"] == "SE ≤ −4.5 D"
+    assert about(Station.of(mild))["targets"][1]["label"] == "SE ≤ −4.5 D"
     for file in mild.save(tmp_path / "model").rglob("*.*"):
         assert b"high myopia" not in file.read_bytes().lower(), file.name
     assert "SE ≤ −4.5 D: AUC" in (tmp_path / "model/README.md").read_text("utf-8")

@@ -112,7 +112,7 @@ def test_a_grade_that_the_model_never_saw_is_named(graded_model, graded_sheet):
 def test_the_page_is_told_of_grades_and_events(graded_model):
     about = TestClient(create_app(graded_model), "http://127.0.0.1").get("/api/model").json()
     assert about["targets"][2]["grades"] == [0, 1, 2, 4]
-    assert about["targets"][-1]["label"] == "long (al ≥ 26)"
+    assert about["targets"][-1]["label"] == "Long (axial length ≥ 26 mm)"
 
 
 def test_every_shape_is_learnt_by_gradient_and_exported(graded_sheet, tmp_path):

@@ -38,7 +38,7 @@ def decide(rows: Sequence[Row], rules: Sequence[Rule]) -> Decision:
     """For one patient's rows of one visit."""
     judged = [row for row in rows if not row["status"].startswith("refused")]
     refusals = {
-        _of(row, row["status"].removeprefix("refused: ")): _view(row)
+        _of(row, row["status"].removeprefix("refused: ")): view_of(row)
         for row in rows
         if row not in judged
     }
@@ -46,7 +46,7 @@ def decide(rows: Sequence[Row], rules: Sequence[Rule]) -> Decision:
         excluded = all(row["status"].startswith("refused: excluded by") for row in rows)
         reason = f"No photograph could be judged. {'; '.join(refusals)}."
         return Decision(EXCLUDED if excluded else AGAIN, None, None, reason, "refused")
-    risks = {rule: max(_risk(row, rule.name) for row in judged) for rule in rules}
+    risks = {rule: max(risk_of(row, rule.name) for row in judged) for rule in rules}
     reached = [rule for rule in rules if risks[rule] >= rule.threshold]
     leading = (
         max(reached, key=risks.__getitem__)
@@ -57,7 +57,7 @@ def decide(rows: Sequence[Row], rules: Sequence[Rule]) -> Decision:
     notes = [
         _of(row, row["status"].removeprefix("warning: ")) for row in judged if row["status"] != "ok"
     ]
-    seen = {_view(row) for row in judged}
+    seen = {view_of(row) for row in judged}
     notes += [
         f"refused, and to be photographed again: {why}"
         for why, view in refusals.items()
@@ -76,20 +76,19 @@ def decide(rows: Sequence[Row], rules: Sequence[Rule]) -> Decision:
 
 def referral_list(cohort: Cohort, predictions: pd.DataFrame, rules: Sequence[Rule]) -> pd.DataFrame:
     """A row a patient, most urgent first. Of several visits, the most urgent one stands."""
-    visits: dict[Hashable, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    keys = cohort.rows[["patient", "stated", "exam", "visit"]].itertuples(index=False)
-    for (patient, stated, exam, visit), row in zip(
-        keys, predictions.to_dict("records"), strict=True
-    ):
+    records = predictions.to_dict("records")
+    patients = ([records[row] for row in rows] for rows in rows_by_patient(cohort.rows))
+    return referral_table([referral(rows, rules) for rows in patients])
+
+
+def rows_by_patient(rows: pd.DataFrame) -> list[list[int]]:
+    """The positions of each patient's among a cohort's rows."""
+    found: dict[Hashable, list[int]] = defaultdict(list)
+    keys = rows[["patient", "stated", "exam"]].itertuples(index=False)
+    for row, (patient, stated, exam) in enumerate(keys):
         # What is only a file's name may be shared by strangers.
-        visits[patient if stated and patient else exam, stated][visit].append(row)
-    entries = []
-    for own in visits.values():
-        decided = {visit: decide(rows, rules) for visit, rows in own.items()}
-        visit = min(decided, key=lambda visit: decided[visit].place)
-        images = "; ".join(filter(None, (row["image"] for row in own[visit])))
-        entries.append(Referral(own[visit][0]["patient"], decided[visit], images, visit))
-    return referral_table(entries)
+        found[patient if stated and patient else exam, stated].append(row)
+    return list(found.values())
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,17 @@ class Referral:
     decision: Decision
     images: str
     visit: str = ""
+
+
+def referral(rows: Sequence[Row], rules: Sequence[Rule]) -> Referral:
+    """For one patient's rows, of any visits."""
+    visits: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        visits[row.get("visit", "")].append(row)
+    decided = {visit: decide(own, rules) for visit, own in visits.items()}
+    visit = min(decided, key=lambda visit: decided[visit].place)
+    images = "; ".join(filter(None, (row["image"] for row in visits[visit])))
+    return Referral(visits[visit][0]["patient"], decided[visit], images, visit)
 
 
 def referral_table(entries: Sequence[Referral]) -> pd.DataFrame:
@@ -131,7 +141,7 @@ def tally(table: pd.DataFrame) -> str:
     return ", ".join(f"{counts.get(kind, 0):,} {words[kind]}" for kind in shown)
 
 
-def _risk(row: Row, name: str) -> float:
+def risk_of(row: Row, name: str) -> float:
     return float(row.get(f"{name}_either_eye", row[f"{name}_prob"]))
 
 
@@ -143,9 +153,9 @@ def _against(rule: Rule, risk: float) -> str:
     return f"{rule.label}: risk {shown}, {side} the threshold of {limit}."
 
 
-def _view(row: Row) -> str:
+def view_of(row: Row) -> str:
     return str(row.get("eye", row.get("view", "")))
 
 
 def _of(row: Row, note: str) -> str:
-    return f"{name}: {note}" if (name := _view(row) or row["image"]) else note
+    return f"{name}: {note}" if (name := view_of(row) or row["image"]) else note

@@ -15,6 +15,7 @@ from binocula.data.problems import Problem
 from binocula.reading.dates import Days, days_of
 from binocula.reading.images.file_names import FileName, Pattern, parse_file_name
 
+_HIDDEN_FOLDERS = (".", "__MACOSX")
 _ROOT = re.compile(r"([A-Za-z]:)?/+")
 # Scans by their usual names; `oct` beside a day or year is October.
 _SCAN = re.compile(
@@ -49,24 +50,18 @@ class Finder:
         self._listings: dict[str, dict[str, str]] = {}
 
     def describe(self, path: str, name: str) -> ImageFile:
-        named = self.pattern.read(path) if self.pattern else parse_file_name(name)
         tags = dicom.Tags()
         with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
             tags = dicom.file_tags(file)
+        return self.with_tags(path, name, tags)
+
+    def with_tags(self, path: str, name: str, tags: dicom.Tags) -> ImageFile:
+        named = self.pattern.read(path) if self.pattern else parse_file_name(name)
         return ImageFile(path, name, named, tags)
 
     def photographs(self, folder: Path, problems: list[Problem]) -> list[ImageFile]:
         """The images under `folder`, in name order. Scans beside them are added to `problems`."""
-        files = self._scan(folder)
-        others = {
-            f.path: f.tags.other or "named as a scan" * bool(_SCAN.search(f.name)) for f in files
-        }
-        if all(others.values()):  # then each is refused with its reason
-            return files
-        for file in files:
-            if kind := others[file.path]:
-                problems.append(Problem("not a photograph", file.name, f"ignored: {kind}.", False))
-        return [file for file in files if not others[file.path]]
+        return without_scans(self._scan(folder), problems)
 
     def _scan(self, folder: Path) -> list[ImageFile]:
         found, visited = [], set()
@@ -75,7 +70,7 @@ class Finder:
             folders[:] = [
                 f for f in folders if os.path.realpath(os.path.join(parent, f)) not in visited
             ]
-            folders[:] = sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
+            folders[:] = sorted(f for f in folders if not f.startswith(_HIDDEN_FOLDERS))
             relative = Path(parent).relative_to(folder.absolute()).parts
             for name in sorted(names):
                 if _is_image(path := os.path.join(parent, name), name):
@@ -126,10 +121,32 @@ class Finder:
         return listing
 
 
+def without_scans(files: list[ImageFile], problems: list[Problem]) -> list[ImageFile]:
+    """Scans beside the photographs are added to `problems`."""
+    others = {f.path: f.tags.other or "named as a scan" * bool(_SCAN.search(f.name)) for f in files}
+    if all(others.values()):  # then each is refused with its reason
+        return files
+    for file in files:
+        if kind := others[file.path]:
+            problems.append(Problem("not a photograph", file.name, f"ignored: {kind}.", False))
+    return [file for file in files if not others[file.path]]
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a path within a folder is a system's own file."""
+    *folders, last = name.split("/")
+    hidden = last.startswith(".") or last.upper() == "DICOMDIR"
+    return hidden or any(folder.startswith(_HIDDEN_FOLDERS) for folder in folders)
+
+
+def is_named_as_image(name: str) -> bool:
+    return name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".heic", ".jp2"))
+
+
 def _is_image(path: str, name: str) -> bool:
-    if name.startswith(".") or name.upper() == "DICOMDIR":
+    if is_hidden(name):
         return False
-    if name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".heic", ".jp2")):
+    if is_named_as_image(name):
         return True
     with suppress(OSError):
         if os.path.isfile(path):
