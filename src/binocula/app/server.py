@@ -1,62 +1,69 @@
-"""The screening page and its JSON endpoint. Images stay in memory, and nothing is logged."""
+"""Serving the screening page and its endpoints. Nothing is stored, and nothing is logged."""
 
-import asyncio
 import secrets
 import socket
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from collections.abc import Callable, Sequence
 from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import PurePath
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
-from pydantic import ValidationError
-from starlette.requests import ClientDisconnect
+from fastapi import Depends, FastAPI, Response
 
-from binocula.app import screening
 from binocula.app.access import HEADERS, Access, is_loopback
+from binocula.app.routes import add_routes
+from binocula.app.station import Station
 from binocula.errors import BinoculaError
 from binocula.model.model import Model
 
-MAX_UPLOAD = 100_000_000
-_MAX_BODY = MAX_UPLOAD * 4 // 3 + 100_000  # as base64, with the other fields
-_AT_ONCE = 4  # requests held in memory
-_FILES = {
-    "/": ("app/page/screening.html", "text/html"),
-    "/screening.js": ("app/page/screening.js", "text/javascript"),
-    "/screening.css": ("app/page/screening.css", "text/css"),
-    "/base.css": ("report/templates/base.css", "text/css"),
+# Not `mimetypes`, which on Windows follows the registry and may call a script plain text.
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
 }
 
 
-def create_app(model: Model, token: str | None = None) -> FastAPI:
+def create_app(
+    model: Model,
+    token: str | None = None,
+    *,
+    sensitivity: float | None = None,
+    event: str | Sequence[str] = (),
+    pattern: str | None = None,
+    bit_depth: int | None = None,
+) -> FastAPI:
+    """The ASGI application. The options are those of `serve`."""
     app = FastAPI(openapi_url=None, dependencies=[Depends(Access(token))])
-    examiner = ThreadPoolExecutor(1)  # the networks are not re-entrant
-    turns = asyncio.Semaphore(_AT_ONCE)
-    for route, (name, media_type) in _FILES.items():
-        app.get(route)(_static(name, media_type))
-
-    @app.get("/api/model")
-    async def about() -> Response:
-        return JSONResponse(screening.about(model), headers=HEADERS)
-
-    @app.post("/api/predict")
-    async def predict(request: Request) -> Response:
-        run = asyncio.get_running_loop().run_in_executor
-        async with turns:
-            exam = await _read_exam(request)
-            try:
-                found = await run(examiner, screening.answer, model, exam)
-            except BinoculaError as error:
-                raise HTTPException(422, str(error)) from None
-        return JSONResponse(found, headers=HEADERS)
-
+    page, style = files("binocula") / "app/page", files("binocula") / "report/templates/base.css"
+    app.get("/")(_static(page / "screening.html"))
+    for file in [style, *page.iterdir()]:
+        if PurePath(file.name).suffix in _MEDIA_TYPES:
+            app.get(f"/{file.name}")(_static(file))
+    add_routes(app, Station.of(model, sensitivity, event, pattern, bit_depth))
     return app
 
 
-def serve(model: Model, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serves until interrupted. Any address but this machine's own gets a random token."""
+def serve(
+    model: Model,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    sensitivity: float | None = None,
+    event: str | Sequence[str] = (),
+    pattern: str | None = None,
+    bit_depth: int | None = None,
+) -> None:
+    """Serves until interrupted. Any address but this machine's own gets a random token.
+
+    `sensitivity`, `event`, `pattern` and `bit_depth` are those of `Model.predict`.
+    """
     token = None if is_loopback(host) else secrets.token_urlsafe(24)
+    app = create_app(
+        model, token, sensitivity=sensitivity, event=event, pattern=pattern, bit_depth=bit_depth
+    )
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -70,33 +77,11 @@ def serve(model: Model, host: str = "127.0.0.1", port: int = 8000) -> None:
     )
     address = f"http://{name}:{listener.getsockname()[1]}/" + (f"#{token}" if token else "")
     print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
-    config = uvicorn.Config(
-        create_app(model, token), access_log=False, log_level="error", server_header=False
-    )
-    uvicorn.Server(config).run([listener])
+    config = uvicorn.Config(app, access_log=False, log_level="error", server_header=False)
+    with warnings.catch_warnings(action="ignore"):  # those about a DICOM file quote its tags
+        uvicorn.Server(config).run([listener])
 
 
-def _static(name: str, media_type: str) -> Callable[[], Response]:
-    content = files("binocula").joinpath(name).read_bytes()
+def _static(file: Traversable) -> Callable[[], Response]:
+    content, media_type = file.read_bytes(), _MEDIA_TYPES[PurePath(file.name).suffix]
     return lambda: Response(content, media_type=media_type, headers=HEADERS)
-
-
-async def _read_exam(request: Request) -> screening.Exam:
-    too_large = HTTPException(413, f"The images are over the limit of {MAX_UPLOAD // 10**6} MB.")
-    if int(request.headers.get("content-length", 0)) > _MAX_BODY:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(120):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > _MAX_BODY:
-                    raise too_large
-        return screening.Exam.model_validate_json(body)
-    except (ClientDisconnect, TimeoutError):
-        raise HTTPException(408, "The upload did not finish.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise HTTPException(
-            422, f"{'.'.join(map(str, first['loc'])) or 'The body'}: {first['msg']}"
-        ) from None

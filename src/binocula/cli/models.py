@@ -136,7 +136,15 @@ def _sum_up(table: "pd.DataFrame", out: Path | None) -> None:
 
 
 def serve(
-    model: o.ModelFolder, *, host: str = "127.0.0.1", port: int = 8000, device: o.Device = None
+    model: o.ModelFolder,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    sensitivity: float | None = None,
+    event: o.Events = (),
+    pattern: str | None = None,
+    bit_depth: int | None = None,
+    device: o.Device = None,
 ) -> None:
     """Open the screening page for a model.
 
@@ -144,10 +152,24 @@ def serve(
     ----------
     host:
         The address to listen on. Any but this machine's own needs the token that is printed.
+    sensitivity:
+        The share of affected patients that referral is to find; 0.9 by default.
+    pattern:
+        How file names give patient and eye, such as {patient}_{eye}.jpg.
+    bit_depth:
+        The bits that 16-bit images really use, such as 12.
     """
     from binocula.app import server
 
-    server.serve(binocula.load(model, device), host, port)
+    server.serve(
+        binocula.load(model, device),
+        host,
+        port,
+        sensitivity=sensitivity,
+        event=event,
+        pattern=pattern,
+        bit_depth=bit_depth,
+    )
 
 
 def export(
