@@ -1,9 +1,14 @@
+import io
 import socket
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 import uvicorn
+from fastapi.testclient import TestClient
+from PIL import Image
+from pydicom import Dataset, uid
 
 from binocula.app.server import create_app
 
@@ -33,3 +38,30 @@ def running():
 def address(model, running):
     with running(create_app(model)) as address:
         yield address
+
+
+@pytest.fixture(scope="module")
+def client(model):
+    return TestClient(create_app(model), "http://127.0.0.1")
+
+
+@pytest.fixture(scope="session")
+def photo(sheet):
+    """The bytes of a simulated patient's eye."""
+    return lambda number, eye: (sheet.parent / f"images/S{number:05}_{eye}.jpg").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def as_dicom(photo):
+    def write(number, eye, patient, **tags):
+        dataset, file = Dataset(), io.BytesIO()
+        dataset.set_pixel_data(np.asarray(Image.open(io.BytesIO(photo(number, eye)))), "RGB", 8)
+        kind = uid.OphthalmicPhotography8BitImageStorage
+        dataset.SOPClassUID = uid.SecondaryCaptureImageStorage if "Modality" in tags else kind
+        dataset.PatientID, dataset.ImageLaterality = patient, {"OD": "R", "OS": "L"}[eye]
+        dataset.ImageComments = "x" * 2000
+        dataset.update({"StudyInstanceUID": "1.2.3"} | tags)
+        dataset.save_as(file, enforce_file_format=True)
+        return file.getvalue()
+
+    return write

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from binocula.app.about import identity
-from binocula.app.findings import Findings, view_of
+from binocula.app.findings import Findings
 from binocula.app.heat import HeatMaps
 from binocula.app.mixups import OTHER_PATIENT, SAME_PICTURE, TWO_PATIENTS, Boxes, Mixup
 from binocula.app.photographs import Photograph
@@ -18,7 +18,7 @@ from binocula.app.typed import Entry, Typed
 from binocula.calibration.summaries import Question, column_names
 from binocula.errors import BinoculaError
 from binocula.model.prediction import measurements, prediction_table, run_networks
-from binocula.model.referrals import Row, decide
+from binocula.model.referrals import Row, decide, view_of
 from binocula.outcomes import HIGH_MYOPIA
 
 # A program states which files are one exam, as a sheet does, and reads a wrong eye in the status.

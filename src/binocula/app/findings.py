@@ -7,12 +7,8 @@ from functools import cached_property
 from binocula.app.station import Station
 from binocula.app.typed import Entry
 from binocula.app.wording import view_name
-from binocula.model.referrals import Row
+from binocula.model.referrals import Row, risk_of, view_of
 from binocula.outcomes import Layout
-
-
-def view_of(row: Row) -> str:
-    return str(row.get("eye", row.get("view", "")))
 
 
 def is_judged(row: Row) -> bool:
@@ -54,7 +50,7 @@ class Findings:
 
     def risk(self, name: str) -> float:
         """The patient's: that of either eye."""
-        return max(float(row.get(f"{name}_either_eye", row[f"{name}_prob"])) for row in self.judged)
+        return max(risk_of(row, name) for row in self.judged)
 
     def other_eye_note(self, name: str) -> str:
         """Where an eye without a result stands in the risk of either eye."""

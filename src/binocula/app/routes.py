@@ -16,6 +16,10 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from binocula.app.about import about
 from binocula.app.access import HEADERS
 from binocula.app.answers import MixupError, answer_page, answer_program
+from binocula.app.folder.batches import list_rows, record_of
+from binocula.app.folder.listing import Listing, look_at
+from binocula.app.folder.plan import plan_folder
+from binocula.app.folder.table import Rows, table_of
 from binocula.app.requests import Drop, Exam, Query
 from binocula.app.sorting import sort
 from binocula.app.station import Station
@@ -50,6 +54,28 @@ def add_routes(app: FastAPI, station: Station) -> None:
     @api.post("/sort")
     async def sorting(request: Request) -> Response:
         return await desk.read(request, lambda body: sort(station, Drop.model_validate_json(body)))
+
+    @api.post("/folder/look")
+    async def look(request: Request, size: int) -> Response:
+        return await desk.read(request, lambda body: look_at(station, bytes(body), size))
+
+    @api.post("/folder/plan")
+    async def plan(request: Request) -> Response:
+        return await desk.read(
+            request, lambda body: plan_folder(station, Listing.model_validate_json(body))
+        )
+
+    @api.post("/folder/patients")
+    async def patients(request: Request, unread: bool = False) -> Response:
+        return await desk.examine_batch(request, lambda body: list_rows(station, body, unread))
+
+    @api.post("/folder/record")
+    async def record(request: Request, heat_maps: bool = False) -> Response:
+        return await desk.examine(request, lambda body: record_of(station, body, heat_maps))
+
+    @api.post("/folder/table")
+    async def table(request: Request) -> Response:
+        return await desk.read(request, lambda body: table_of(Rows.model_validate_json(body)))
 
     app.include_router(api)
     for kind in (BinoculaError, ValidationError, RequestValidationError, AnyHTTPException):

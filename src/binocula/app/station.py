@@ -76,6 +76,10 @@ class Station:
         """The size at which `prepare` asks a source for its picture."""
         return self.description.size * (1 + self.description.close_views)
 
+    def check_rules(self) -> None:
+        if not self.rules:
+            raise BinoculaError("This model has no threshold for referral, so it makes no list.")
+
     def cohort(
         self,
         rows: pd.DataFrame,

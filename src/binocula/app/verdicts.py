@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from binocula.app.findings import Findings, view_of
+from binocula.app.findings import Findings
 from binocula.app.wording import amount, inside, label, listed, view_name
 from binocula.conditions import COMPARISONS
 from binocula.model.referral_rules import Rule, percent
-from binocula.model.referrals import AGAIN, NO, YES, decide
+from binocula.model.referrals import AGAIN, NO, YES, decide, view_of
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`refer` is None where the model has nothing to refer for."""
+    """`refer` is None where the model has nothing to refer for.
+
+    It is `borderline` if the patient is not referred, though an estimate meets the definition.
+    """
 
     refer: str | None
     headline: str
     reasons: list[str]
+    borderline: bool = False
 
 
 def verdict(findings: Findings) -> Verdict:
@@ -43,7 +47,7 @@ def verdict(findings: Findings) -> Verdict:
         headline = "Not referred, but read the warnings before clearing this patient."
     else:
         headline = "No referral from this screening."
-    return Verdict(NO, headline, reasons)
+    return Verdict(NO, headline, reasons, bool(borderline))
 
 
 def side_of_threshold(risk: float, rule: Rule) -> str:
