@@ -51,11 +51,7 @@ export function leaveId() {
 }
 
 export function answerSamePatient() {
-  const { exam } = state;
-  if (exam.doubtful) {
-    take(exam.doubtful, true);
-    exam.saidSamePatient = true;
-  }
+  take(state.exam.doubtful ?? {}, true);
   revise({ doubtful: null, formerId: "" });
 }
 
@@ -123,7 +119,6 @@ function take(photographs, belongs) {
     exam.photographs[view] = { ...photograph, belongs };
     exam.usedViews.add(view);
   }
-  exam.saidSamePatient = false;
 }
 
 function admit(sorted) {
@@ -169,12 +164,6 @@ async function examine(exam, signal) {
   if (!exam.idTyped && !exam.patient) exam.patient = namedPatient(exam.photographs);
   update();
   const { mixups, result } = await request("exam", asRequest(exam), { signal });
-  const askedAlready = exam.saidSamePatient && mixups.find(({ kind }) => kind === "unpaired_names");
-  if (askedAlready) {
-    exam.confirmed.push(askedAlready.id);
-    exam.saidSamePatient = false;
-    return examine(exam, signal);
-  }
   for (const { view, state: judged } of result?.eyes ?? []) {
     Object.assign(exam.photographs[view] ?? {}, { belongs: true, refused: judged === "refused" });
   }

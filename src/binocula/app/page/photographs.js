@@ -33,7 +33,7 @@ function place(photographs) {
   for (const photograph of unplaced) {
     const free = model.views.filter((view) => !placed[view]);
     const view = free.find((view) => !exam.photographs[view]) ?? free[0];
-    placed[view] = { ...photograph, says: free.length > 1 || photograph.view ? "Check the box." : "" };
+    placed[view] = { ...photograph, says: photograph.view ? "" : photograph.says };
   }
   return placed;
 }
@@ -65,8 +65,10 @@ export function whose(arrived, exam) {
   const views = Object.keys(arrived);
   const [before, now] = [namedPatient(exam.photographs), namedPatient(arrived)];
   const bothNamed = Boolean(before && now);
-  // Whether two named eyes make a pair is for the server to say.
-  if (bothNamed && views.every((view) => !exam.usedViews.has(view))) return "same";
+  // The server questions a pair whose names differ, but `right.jpg` pairs with anyone's `left.jpg`.
+  const checkable = ({ name, by }) =>
+    bothNamed || (by !== "name" && by !== "tag" && held.every((view) => exam.photographs[view].name !== name));
+  if (views.every((view) => !exam.usedViews.has(view) && checkable(arrived[view]))) return "same";
   if (bothNamed && before === now && views.every((view) => exam.photographs[view]?.refused)) {
     return "same";
   }

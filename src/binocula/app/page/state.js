@@ -23,7 +23,6 @@ export function emptyExam() {
     photographs: {}, // by view
     usedViews: new Set(),
     doubtful: null, // photographs that wait for "same patient?"
-    saidSamePatient: false,
     confirmed: [],
     answered: false,
     heatMap: "",
