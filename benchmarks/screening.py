@@ -2,29 +2,22 @@
 
 python benchmarks/screening.py refusals MODEL SHEET --others FOLDER_OF_ANOTHER_CAMERA
 python benchmarks/screening.py masking MODEL SHEET
-python benchmarks/screening.py server MODEL SHEET --others FOLDER_OF_FULL_SIZE_JPEGS
+python benchmarks/screening.py server MODEL SHEET [--others FOLDER_OF_FULL_SIZE_JPEGS]
 """
 
 import argparse
-import base64
 import io
-import json
-import subprocess
-import sys
 import tempfile
-import time
-from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
 from reporting import show
+from serving import server
 from wrong_images import wrong_images
 
 import binocula
@@ -106,69 +99,6 @@ def masking(args: argparse.Namespace, share: float = 0.15) -> None:
                 found = model.predict(folder, accept_unfamiliar=True)
             errors.setdefault(f"{name} mse", {})[kind] = ((found[name] - labels[name]) ** 2).mean()
     show(f"Masking {share:.0%} of each image", pd.DataFrame(errors))
-
-
-def body(paths: list[Path], **options: bool) -> str:
-    views = {
-        eye: {"data": base64.b64encode(p.read_bytes()).decode()}
-        for eye, p in zip(("OD", "OS"), paths, strict=True)
-    }
-    return json.dumps({"views": views, **options})
-
-
-def server(args: argparse.Namespace) -> None:
-    command = [sys.executable, "-m", "binocula", "serve", args.model, "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            with httpx.Client(
-                base_url=process.stdout.readline().split()[1], timeout=60, trust_env=False
-            ) as client:
-                found = latency(client, args) if args.others else load(client, process.pid, args)
-        finally:
-            process.terminate()
-    show("Server", pd.Series(found).to_frame("value"))
-
-
-def latency(client: httpx.Client, args: argparse.Namespace) -> dict[str, float]:
-    found = {}
-    for heat in (False, True):
-        request, times = body(sorted(args.others[0].glob("colour*.jpg"))[:2], heat_maps=heat), []
-        for _ in range(9):
-            start = time.perf_counter()
-            views = client.post("api/predict", content=request).json()["views"]
-            times.append(time.perf_counter() - start)
-            assert not any(view["status"].startswith("refused") for view in views.values()), views
-        found[f"median seconds, {'with' if heat else 'without'} heat maps"] = np.median(times)
-    return found
-
-
-def load(client: httpx.Client, pid: int, args: argparse.Namespace) -> dict[str, float]:
-    """2,000 requests from 8 clients, a tenth malformed; each answer must be its own exam's."""
-    images = [args.sheet.parent / path for path in pd.read_csv(args.sheet)["image"][:40]]
-    requests = [body(images[n : n + 2]) for n in range(0, 40, 2)]
-    expected = [client.post("api/predict", content=request).json() for request in requests]
-    malformed = ["", "[]", '{"views": 3}', requests[0][:999], requests[1].replace('"OS"', '"OU"')]
-
-    def ask(number: int) -> str:
-        if number % 10 == 9:
-            return (
-                "malformed: "
-                f"{client.post('api/predict', content=malformed[number // 10 % 5]).status_code}"
-            )
-        response = client.post("api/predict", content=requests[number % 20])
-        return (
-            f"good: {response.status_code}, "
-            f"{'right' if response.json() == expected[number % 20] else 'WRONG'}"
-        )
-
-    outcomes, memory = Counter(), {}
-    with ThreadPoolExecutor(8) as pool:
-        for start in range(0, 2000, 500):
-            outcomes.update(pool.map(ask, range(start, start + 500)))
-            memory[f"MB after {start + 500}"] = (
-                int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
-            )
-    return dict(outcomes) | memory
 
 
 if __name__ == "__main__":

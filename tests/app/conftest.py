@@ -1,3 +1,4 @@
+import base64
 import io
 import socket
 import threading
@@ -65,3 +66,22 @@ def as_dicom(photo):
         return file.getvalue()
 
     return write
+
+
+@pytest.fixture(scope="session")
+def upload():
+    def encode(data, name="", **more):
+        return {"data": base64.b64encode(data).decode(), "name": name, **more}
+
+    return encode
+
+
+@pytest.fixture(scope="session")
+def resaved():
+    """A picture's bytes, changed by a function of the image."""
+
+    def save(data, change=lambda image: image, codec="PNG", **options):
+        change(Image.open(io.BytesIO(data))).save(file := io.BytesIO(), codec, **options)
+        return file.getvalue()
+
+    return save

@@ -106,7 +106,7 @@ class _Sitting:
         """Those with a photograph, each with its `position`."""
         table = prediction_table(self.station.description, self.seen, question, self._given)
         records = table.assign(position=table.index).to_dict("records")
-        return [records[row] for row in self.photographs]  # type: ignore[misc]
+        return [records[row] for row in self.photographs]
 
     def used(self) -> list[Entry]:
         """The measurements that nothing contradicts."""

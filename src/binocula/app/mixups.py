@@ -162,7 +162,8 @@ class Boxes:
 def _copies_among(pictures: list[Image.Image]) -> dict[int, int]:
     if len(pictures) < 2:
         return {}
-    squares = np.stack([p.resize((_COMPARED,) * 2, Image.Resampling.BILINEAR) for p in pictures])
+    resized = (picture.resize((_COMPARED,) * 2, Image.Resampling.BILINEAR) for picture in pictures)
+    squares = np.stack([np.asarray(picture, np.uint8) for picture in resized])
     places = np.array([(0, row) for row in range(len(squares))])
     digests = list(map(pixel_digest, squares))
     return find_copies(ImageStack(_COMPARED, False, [squares], places, digests, {}, 0, None))
