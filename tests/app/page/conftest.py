@@ -65,9 +65,20 @@ class Nurse:
 
 
 @pytest.fixture(scope="session")
-def clinic_model(sheet, quick):
-    cohort = binocula.read_cohort(sheet, "se,al,high_myopia", covariates="age,sex")
-    return binocula.train(cohort, **quick, holdout=0)
+def clinic_model(cohort, quick):
+    return binocula.train(cohort, covariates="age,sex", holdout=0, **quick)
+
+
+@pytest.fixture
+def predicted(clinic_model, edited):
+    """What `predict` says of a patient's right and left eye, with nothing typed."""
+
+    def predict(patient):
+        return clinic_model.predict(
+            edited(lambda table: table[table["patient"] == patient].assign(age=None, sex=None))
+        )
+
+    return predict
 
 
 @pytest.fixture(scope="module")

@@ -24,10 +24,10 @@ def expect_question(nurse, words):
     assert "Nothing to print" in nurse.printed()
 
 
-def test_a_dropped_pair_is_sorted_and_answered_as_by_predict(nurse, clinic_model):
+def test_a_dropped_pair_is_sorted_and_answered_as_by_predict(nurse, predicted):
     expect(nurse.page.locator("#simulated")).to_contain_text("simulated")
     drop(nurse, "#together", "S00001_OS", "S00001_OD")
-    expected = clinic_model.predict([nurse.images / f"S00001_{eye}.jpg" for eye in ("OD", "OS")])
+    expected = predicted("S00001")
     found = [nurse.axial_length(eye) for eye in ("OD", "OS")]
     assert found == pytest.approx(expected["al"].tolist(), abs=0.006)
     expect(nurse.patient).to_have_value("S00001")
@@ -49,7 +49,7 @@ def by_button(nurse):
 def by_replacing(nurse):
     nurse.choose("OD", "S00002_OD")
     expect_question(nurse, "Is this still patient S00001?")
-    nurse.press("No, a new patient")
+    nurse.press("A new patient")
     expect(nurse.outcome).to_be_focused()
 
 
@@ -73,7 +73,7 @@ def by_a_new_pair(nurse):
 def by_another_id(nurse):
     nurse.patient.fill("S00002")
     expect_question(nurse, "The ID has changed")
-    nurse.press("Yes, a new patient")
+    nurse.press("A new patient")
     expect(nurse.patient).to_have_value("S00002")
 
 
@@ -119,6 +119,16 @@ def test_the_next_patients_other_eye_takes_nothing_typed(nurse):
     expect(nurse.age).to_have_value("")
 
 
+@pytest.mark.parametrize(("right", "left"), [("right", "left"), ("IMG_1", "IMG_2"), ("image",) * 2])
+def test_a_second_eye_that_names_nobody_is_asked_about_once(nurse, right, left):
+    nurse.choose("OD", right, like="S00001_OD")
+    nurse.wait_for_result()
+    nurse.choose("OS", left, like="S00001_OS")
+    expect_question(nurse, "patient")
+    nurse.press(re.compile("same patient|one patient's"))
+    expect(nurse.outcome.locator("[data-eye=OS] .figure").first).to_be_visible()
+
+
 def test_a_late_answer_is_not_the_next_patients(nurse):
     with nurse.page.expect_request("**/api/exam"):
         held = []
@@ -139,12 +149,12 @@ def test_a_retake_and_a_corrected_id_keep_the_exam(nurse):
     chooser.value.set_files(nurse.file("S00001_OD"))
     before = nurse.axial_length("OD")
 
-    nurse.choose("OD", "IMG_7", like="S00001_OD")
+    nurse.choose("OD", "S00001_OD")
     expect_question(nurse, "Is this still")
-    nurse.press("Yes, the same patient")
+    nurse.press("The same patient")
     assert nurse.axial_length("OD") == before
     nurse.patient.fill("Lee S00001")
-    nurse.press("No, correct the ID")
+    nurse.press("The same patient")
     expect(nurse.patient).to_have_value("Lee S00001")
     expect(nurse.age).to_have_value("97")
 
@@ -153,7 +163,7 @@ def test_a_retake_and_a_corrected_id_keep_the_exam(nurse):
     ("kind", "right", "left", "remedy", "remaining"),
     [
         ("two_patients", "S00003_OD", ("S00004_OS", None), "remove", 1),
-        ("unpaired_names", "S00003_OD", ("S00003_OS_year5", "S00003_OS"), "same", 2),
+        ("unpaired_names", "S00003_OD", ("S00003_OS_year5", "S00003_OS"), "one patient", 2),
         ("same_picture", "S00003_OD", ("S00003_OS", "S00003_OD"), "remove", 1),
         ("swapped", "S00003_OS", ("S00003_OD", None), "swap", 2),
     ],
@@ -173,8 +183,11 @@ def test_a_mixup_shows_before_any_number(nurse, kind, right, left, remedy, remai
 
 def test_the_wrong_box_and_another_patients_id_are_caught(nurse):
     nurse.choose("OD", "S00003_OS")
-    nurse.outcome.locator("[data-kind=wrong_eye] button").first.click()
+    nurse.press("Move it to the left eye")
     expect(nurse.box("OS")).to_contain_text("S00003_OS")
+    nurse.choose("OD", "S00003_OS", like="S00004_OS")
+    nurse.outcome.locator("[data-kind=wrong_eye]").get_by_role("button", name="Remove").click()
+    nurse.wait_for_result()
 
     nurse.press("New patient")
     nurse.patient.fill("S00004")
@@ -210,7 +223,7 @@ def test_the_printed_record(nurse, address):
     nurse.choose_pair("S00001_OD", "S00001_OS")
     nurse.wait_for_result()
     printed = nurse.printed()
-    assert re.search(r"Patient ID\s+S00001\s+Screened\s+\d{4}-\d\d-\d\d", printed)
+    assert re.search(r"Patient ID\s+S00001\s+Date of result\s+\d{4}-\d\d-\d\d", printed)
     headline = nurse.outcome.locator(".verdict p").first.inner_text()
     for words in [headline, "S00001_OS.jpg", model["name"], model["checksum"], *model["limits"]]:
         assert words in printed

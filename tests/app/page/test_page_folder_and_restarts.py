@@ -29,7 +29,7 @@ def listed(nurse):
     return nurse.page.locator("tbody th").all_inner_texts()
 
 
-def test_a_folder_with_bad_files(nurse, day, clinic_model):
+def test_a_folder_with_bad_files(nurse, day, predicted):
     page = nurse.page
     nurse.examine()
     choose_folder(nurse, day)
@@ -42,7 +42,7 @@ def test_a_folder_with_bad_files(nurse, day, clinic_model):
     table = pd.read_csv(download.value.path())
     assert download.value.suggested_filename == "referrals-monday.csv"
     assert listed(nurse) == table["patient"].tolist()
-    expected = clinic_model.predict(sorted(day.glob("S00002_*")))
+    expected = predicted("S00002")
     risk = table.set_index("patient").loc["S00002", "risk"]
     assert risk == pytest.approx(expected["high_myopia_either_eye"][0], abs=1e-3)
 

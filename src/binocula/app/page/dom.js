@@ -21,6 +21,8 @@ export function showText(target, words) {
   if (target.textContent !== words) target.textContent = words;
 }
 
+export const isTyping = () => document.activeElement.matches("input[type=text], select");
+
 const drawnFrom = new WeakMap();
 
 /** Rebuilds the children only when one of the `sources` is another. */

@@ -9,7 +9,9 @@ export function wireDropping() {
   document.ondragover = (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    highlight(event.target.closest(".box") ?? document.querySelector("section:not([hidden]) .zone"));
+    highlight(
+      event.target.closest(".box") ?? document.querySelector("section:not([hidden]) .zone"),
+    );
   };
   document.ondragleave = () => highlight(null);
   document.ondrop = (event) => {

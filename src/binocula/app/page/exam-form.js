@@ -1,6 +1,6 @@
 // The fields and photograph boxes of an exam. They are built once for a model, and then kept up.
 
-import { $, button, element, onChoice, redraw, showText, text } from "./dom.js";
+import { $, button, element, isTyping, onChoice, redraw, showText, text } from "./dom.js";
 import { addFiles, closeExam, leaveId, removePhotograph, typeId, typeValue } from "./exam.js";
 import { state } from "./state.js";
 
@@ -20,7 +20,9 @@ export function nextPatient() {
 
 export function drawExamForm() {
   const { model, exam } = state;
-  redraw($("#covariates"), [model], () => model.covariates.map((spec, i) => field(spec, `covariate-${i}`)));
+  redraw($("#covariates"), [model], () =>
+    model.covariates.map((spec, i) => field(spec, `covariate-${i}`)),
+  );
   redraw($("#boxes"), [model], () => model.views.map(box));
   fields = fields.filter(({ input }) => input.isConnected);
   showValue($("#patient"), exam.patient);
@@ -50,8 +52,12 @@ function drawField({ view, name, input, mistake }) {
   const values = (view ? measured[view] : covariates) ?? {};
   const found = mistakes.find((each) => each.view === view && each.name === name);
   showValue(input, values[name] ?? "");
+  const isNew = found && !mistake.textContent;
   showText(mistake, found?.message ?? "");
   input.ariaInvalid = Boolean(found);
+  // Whoever has moved on to another field is not pulled away from it.
+  const elsewhere = document.activeElement !== input && isTyping();
+  if (isNew && !elsewhere) input.parentElement.scrollIntoView({ block: "nearest" });
 }
 
 function showValue(input, value) {
@@ -91,7 +97,9 @@ function drawBox(root, photograph) {
     if (!photograph) return text("div.frame.empty", "No photograph");
     const { name, picture, says, refused } = photograph;
     return [
-      picture ? element("img.frame", { src: picture, alt: label }) : text("div.frame", "No picture"),
+      picture
+        ? element("img.frame", { src: picture, alt: label })
+        : text("div.frame", "No picture"),
       element("figcaption", {}, refused && text("strong", "Refused: "), name, text("span", says)),
     ];
   });

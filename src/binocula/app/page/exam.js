@@ -11,7 +11,8 @@ const STARTED = "New patient. Nothing was kept from the last one.";
 let work = new AbortController();
 let typing;
 
-export const idInDoubt = ({ formerId, patient }) => Boolean(formerId) && formerId !== patient.trim();
+export const idInDoubt = ({ formerId, patient }) =>
+  Boolean(formerId) && formerId !== patient.trim();
 
 export function closeExam() {
   state.exam = emptyExam();
@@ -74,7 +75,9 @@ export function applyRemedy(mixup, { action, view, patient }) {
   }
   if (action === "set_patient") {
     startExam(exam.photographs);
-    const notice = hasTypedValues(exam) ? "What was typed under the other ID has been cleared." : "";
+    const notice = hasTypedValues(exam)
+      ? "What was typed under the other ID has been cleared."
+      : "";
     Object.assign(state.exam, { patient, notice });
   }
   revise();
@@ -90,7 +93,8 @@ export function adoptModel(former) {
   const { exam, model } = state;
   if (String(former?.views) !== String(model.views)) return closeExam();
   const kept = (values, fields) => {
-    const fits = ({ name, levels }) => (levels?.length ? levels.includes(values[name]) : values[name]);
+    const fits = ({ name, levels }) =>
+      levels?.length ? levels.includes(values[name]) : values[name];
     return Object.fromEntries(fields.filter(fits).map(({ name }) => [name, values[name]]));
   };
   for (const [view, values] of Object.entries(exam.measured)) {

@@ -31,13 +31,16 @@ async function* walk(entries) {
     }
     const reader = entry.createReader();
     const nextEntries = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-    for (let some; (some = await nextEntries()).length; ) yield* walk(some);
+    for (let some; (some = await nextEntries()).length;) yield* walk(some);
   }
 }
 
 /** Null if the file has gone or changed since it was chosen. */
 async function firstBytes(file) {
-  const bytes = await file.slice(0, 2).arrayBuffer().catch(() => null);
+  const bytes = await file
+    .slice(0, 2)
+    .arrayBuffer()
+    .catch(() => null);
   return bytes && new Uint8Array(bytes);
 }
 

@@ -41,7 +41,11 @@ export function drawFolder() {
   showText($("#folder-error"), error);
   showText($("#tally"), list?.rows.length ? `${list.tally}.` : "");
   redraw($("#folder-notes"), [plan, model], () => plan && notes(plan, model));
-  redraw($("#referrals tbody"), [list, order], () => list && sorted(list.rows, order).map(tableRow));
+  redraw(
+    $("#referrals tbody"),
+    [list, order],
+    () => list && sorted(list.rows, order).map(tableRow),
+  );
   for (const [by, { first }] of Object.entries(ORDERS)) {
     const ascending = (first === "ascending") !== order?.reversed;
     $(`#by-${by}`).ariaSort = order?.by !== by ? null : ascending ? "ascending" : "descending";
@@ -49,7 +53,10 @@ export function drawFolder() {
 }
 
 function progress({ status, plan, facts, files }, done) {
-  if (!plan) return status === "running" ? `Reading files: ${facts.size} of ${files.size}.` : "Not screened.";
+  if (!plan)
+    return status === "running"
+      ? `Reading files: ${facts.size} of ${files.size}.`
+      : "Not screened.";
   const count = `${done} of ${plan.patients} patients screened`;
   if (status === "done") return `Finished: ${count}.`;
   if (status === "running") return `${count}…`;
@@ -58,7 +65,9 @@ function progress({ status, plan, facts, files }, done) {
 }
 
 function notes({ ignored, notes }, { rules, name, checksum }) {
-  const items = ignored.map(({ name, reason }) => element("li", {}, text("strong", name), `: ${reason}`));
+  const items = ignored.map(({ name, reason }) =>
+    element("li", {}, text("strong", name), `: ${reason}`),
+  );
   const leftOut = element(
     "details",
     { id: "left-out", open: items.length <= 5 },
@@ -87,9 +96,20 @@ function tableRow(row) {
     "tr",
     {},
     element("th", { scope: "row" }, open, text("span.note", row.visit)),
-    element("td.decision", {}, sign(row.refer), DECISIONS[row.refer] ?? row.headline),
+    element(
+      "td.decision",
+      {},
+      sign(row.refer),
+      DECISIONS[row.refer] ?? row.headline,
+      row.attention && text("span.tag", "Check"),
+    ),
     element("td.risk", {}, row.risk_text),
-    element("td.advice", {}, row.attention && text("span.tag", "Check"), " ", row.advice),
+    element(
+      "td.advice",
+      {},
+      row.attention && text("strong", row.headline),
+      row.advice.map((line) => text("p", line)),
+    ),
   );
   made.dataset.refer = row.refer;
   tableRows.set(row, made);

@@ -21,7 +21,10 @@ export function openFolder({ name, files }) {
     listedAt: 0,
     order: { by: "refer", reversed: false },
   };
-  Object.assign(state, { screen: state.screen === "record" ? "folder" : state.screen, record: null });
+  Object.assign(state, {
+    screen: state.screen === "record" ? "folder" : state.screen,
+    record: null,
+  });
   runFolder();
 }
 
@@ -43,7 +46,8 @@ export function stopFolder() {
   const { folder } = state;
   const signal = startWork();
   update(folder, { status: "stopped" });
-  if (folder.plan) tabulate(folder, signal).catch((error) => update(folder, { error: messageOf(error) }));
+  if (folder.plan)
+    tabulate(folder, signal).catch((error) => update(folder, { error: messageOf(error) }));
 }
 
 export function sortFolder(by) {
@@ -100,7 +104,8 @@ async function screen(folder, waiting, signal) {
 
 /** A patient whose files cannot be sent is still listed, and does not take the batch along. */
 async function answer(batch, files, signal) {
-  const send = async (query, body) => (await request(`folder/patients${query}`, body, { signal })).rows;
+  const send = async (query, body) =>
+    (await request(`folder/patients${query}`, body, { signal })).rows;
   const body = await packed(batch, files);
   try {
     if (body) return await send("", body);

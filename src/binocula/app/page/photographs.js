@@ -41,7 +41,8 @@ function place(photographs) {
 function read(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, data: reader.result.split("base64,")[1] ?? "" });
+    reader.onload = () =>
+      resolve({ name: file.name, data: reader.result.split("base64,")[1] ?? "" });
     reader.onerror = () => reject(new Refusal(`${file.name} cannot be read. Choose it again.`));
     reader.readAsDataURL(file);
   });
@@ -67,7 +68,8 @@ export function whose(arrived, exam) {
   const bothNamed = Boolean(before && now);
   // The server questions a pair whose names differ, but `right.jpg` pairs with anyone's `left.jpg`.
   const checkable = ({ name, by }) =>
-    bothNamed || (by !== "name" && by !== "tag" && held.every((view) => exam.photographs[view].name !== name));
+    bothNamed ||
+    (by !== "name" && by !== "tag" && held.every((view) => exam.photographs[view].name !== name));
   if (views.every((view) => !exam.usedViews.has(view) && checkable(arrived[view]))) return "same";
   if (bothNamed && before === now && views.every((view) => exam.photographs[view]?.refused)) {
     return "same";

@@ -50,7 +50,8 @@ async function load(record) {
   const { signal } = (work = new AbortController());
   try {
     const body = await packed(record.row.batch, state.folder.files);
-    if (!body) throw new Refusal("This patient's files have moved or changed. Choose the folder again.");
+    if (!body)
+      throw new Refusal("This patient's files have moved or changed. Choose the folder again.");
     const path = `folder/record?heat_maps=${Boolean(record.heatMap)}`;
     const { result } = await request(path, body, { signal });
     update(record, { result: { ...result, date: new Date() }, error: "" });

@@ -15,7 +15,13 @@ export function resultOnScreen({ result, heatMap }, { id, chooseHeatMap, actions
   printing.id = `${id}-print`;
   return [
     verdict(result),
-    element("div.actions", {}, printing, actions, heatMapChoice(`${id}-heat-map`, heatMap, chooseHeatMap)),
+    element(
+      "div.actions",
+      {},
+      printing,
+      actions,
+      heatMapChoice(`${id}-heat-map`, heatMap, chooseHeatMap),
+    ),
     risks(result),
     heatMap && element("p.key", {}, element("i"), state.model.heat_map_key),
     eyes(result, { photographs, heatMap }),
@@ -23,9 +29,21 @@ export function resultOnScreen({ result, heatMap }, { id, chooseHeatMap, actions
   ];
 }
 
-export function verdict({ refer, headline, reasons, notes }) {
+export function verdict({ refer, headline, reasons, notes, eyes }) {
   const heading = element("h2", {}, sign(refer), headline);
-  const card = element("div.card.verdict", {}, heading, text("p", reasons.join(" ")), notes.map(note));
+  const warned = eyes.some(({ state }) => state === "warning");
+  const card = element(
+    "div.card.verdict",
+    {},
+    heading,
+    text("p", reasons.join(" ")),
+    warned && text("p.remark.warning", "Read the warning below before you act on this."),
+    notes.map(note),
+  );
+  card.classList.toggle(
+    "unsettled",
+    refer !== "yes" && eyes.some(({ state }) => state === "refused"),
+  );
   card.dataset.refer = refer;
   return card;
 }
@@ -37,7 +55,11 @@ export function risks({ risks, rules }) {
 }
 
 export function eyes(result, shown) {
-  return element("div.eyes", {}, result.eyes.map((each) => eye(each, shown)));
+  return element(
+    "div.eyes",
+    {},
+    result.eyes.map((each) => eye(each, shown)),
+  );
 }
 
 export function entered({ entered, confirmed }) {
@@ -56,8 +78,10 @@ function eye({ view, label, photographs, notes, figures }, shown) {
     {},
     text("h3", label),
     element("div.photographs", {}, pictures),
-    notes.map(note),
+    !photographs.length && text("p.note", "No photograph."),
+    notes.filter(isAlert).map(note),
     figures.map(figure),
+    notes.filter((each) => !isAlert(each)).map(note),
   );
   card.dataset.eye = view;
   return card;
@@ -70,15 +94,31 @@ function picture({ name, picture, heat_maps: heatMaps }, label, { photographs, h
   return element("figure", {}, src && element("img.frame", { src, alt }), text("figcaption", name));
 }
 
+const isAlert = ({ level }) => level in LEVELS;
+
 function note({ level, cause, action }) {
-  return element(`p.remark.${level}`, {}, text("strong", LEVELS[level]), cause, " ", text("b", action));
+  if (!isAlert({ level })) return text("p.note", `${cause} ${action}`);
+  return element(
+    `p.remark.${level}`,
+    {},
+    text("strong", LEVELS[level]),
+    cause,
+    " ",
+    text("b", action),
+  );
 }
 
 function figure({ name, label, text: value, detail, source, note, flag, scale }) {
   const row = element(
     "div.figure",
     {},
-    element("div.line", {}, text("span", label), text("span.tag", SOURCES[source]), text("strong", value)),
+    element(
+      "div.line",
+      {},
+      text("span", label),
+      text("span.tag", SOURCES[source]),
+      text("strong", value),
+    ),
     scale && source !== "typed" && bar(scale),
     detail && element("p.detail", {}, flag && sign(flag), detail),
     text("p.note", note),
@@ -87,7 +127,17 @@ function figure({ name, label, text: value, detail, source, note, flag, scale })
   return row;
 }
 
-function bar({ min, max, value, low, high, mark, min_text: from, max_text: to, mark_text: marked }) {
+function bar({
+  min,
+  max,
+  value,
+  low,
+  high,
+  mark,
+  min_text: from,
+  max_text: to,
+  mark_text: marked,
+}) {
   const share = (at) => Math.min(1, Math.max(0, (at - min) / (max - min)));
   const placed = (selector, start, end = start, words = "") => {
     const part = element(selector, {}, words);
@@ -114,7 +164,10 @@ function bar({ min, max, value, low, high, mark, min_text: from, max_text: to, m
 function heatMapChoice(id, chosen, choose) {
   const { targets, outcomes } = state.model;
   const mapped = targets.filter(({ name }) => outcomes.includes(name));
-  const options = [new Option("Off", ""), ...mapped.map(({ name, label }) => new Option(label, name))];
+  const options = [
+    new Option("Off", ""),
+    ...mapped.map(({ name, label }) => new Option(label, name)),
+  ];
   const select = element("select", { id, onchange: () => choose(select.value) }, options);
   select.value = chosen;
   return element("div.heat-map", {}, element("label", { htmlFor: id }, "Heat map"), select);

@@ -19,7 +19,8 @@ function draw() {
   showText($("#news"), news);
   if (!model) return;
   document.body.dataset.screen = screen;
-  for (const section of document.querySelectorAll("main > section")) section.hidden = section.id !== screen;
+  for (const section of document.querySelectorAll("main > section"))
+    section.hidden = section.id !== screen;
   $("nav").hidden = $("#about").hidden = false;
   $("#show-exam").ariaPressed = screen === "exam";
   $("#show-folder").ariaPressed = screen !== "exam";
@@ -27,7 +28,12 @@ function draw() {
   showText($("#about summary"), `About the model ${model.name}, and its limits`);
   redraw($("#about div"), [model], () => [
     ...aboutModel(model),
-    element("ul", {}, [...model.rules, ...model.findings].map((sentence) => text("li", sentence))),
+    text("p", model.training),
+    element(
+      "ul",
+      {},
+      [...model.rules, ...model.findings].map((sentence) => text("li", sentence)),
+    ),
   ]);
   drawExamForm();
   drawOutcome();

@@ -4,7 +4,7 @@ import { $, element, redraw, text } from "./dom.js";
 import { entered, eyes, risks, verdict } from "./result.js";
 import { state } from "./state.js";
 
-const PAGE_SHAPE = 250 / 186; // height by width inside the margins; US Letter holds it too
+const PAGE_SHAPE = 254 / 186; // height by width inside the margins; US Letter holds it too
 const LARGEST_TYPE = 13; // px
 
 export function drawSheet() {
@@ -32,7 +32,7 @@ function record(result, model) {
   const facts = [
     ["Patient ID", result.patient || "Not entered"],
     ["Visit", result.visit],
-    ["Screened", dateAndTime(result.date)],
+    ["Date of result", dateAndTime(result.date)],
   ].filter(([, value]) => value);
   const fact = ([term, value]) => element("div", {}, text("dt", term), text("dd", value));
   return [
@@ -46,11 +46,21 @@ function record(result, model) {
   ];
 }
 
-export function aboutModel({ name, checksum, training, limits }) {
+export function aboutModel({ name, checksum, limits }) {
   return [
-    element("p", {}, "Binocula model ", text("strong", name), ", checksum ", text("code", checksum)),
-    text("p", training),
-    element("ul", {}, limits.map((limit) => text("li", limit))),
+    element(
+      "p",
+      {},
+      "Binocula model ",
+      text("strong", name),
+      ", checksum ",
+      text("code", checksum),
+    ),
+    element(
+      "ul",
+      {},
+      limits.map((limit) => text("li", limit)),
+    ),
   ];
 }
 
