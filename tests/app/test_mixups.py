@@ -39,7 +39,7 @@ def actions(answer):
         ("A123-20240301@101500-R1.jpg", "A123-20240301@101700-L1.jpg", []),
         ("S00003_OD.jpg", "S00004_OS.jpg", ["two_patients"]),
         ("OD_17.jpg", "OS_18.jpg", ["two_patients"]),
-        ("lee right.jpg", "kim left.jpg", ["two_patients"]),
+        ("lee right.jpg", "kim left.jpg", ["unpaired_names"]),
         ("A123-20240301@101500-R1.jpg", "A124-20240301@101700-L1.jpg", ["two_patients"]),
         ("IMG_0001.jpg", "IMG_0002.jpg", ["unpaired_names"]),
         ("fundus_OD_1001.jpg", "fundus_OS_1002.jpg", ["unpaired_names"]),

@@ -68,6 +68,7 @@ def test_a_program_may_pair_any_names_but_two_patients(client, views):
         return client.post("/api/predict", json={"views": named, **more})
 
     assert ask("IMG_0001.jpg", "IMG_0002.jpg").status_code == 200
+    assert ask("9f3ca1e07b2d44c8_OD.jpg", "1b7e90d2aa6f3c55_OS.jpg").status_code == 200
     refused = ask("S3_OD.jpg", "S4_OS.jpg")
     assert (refused.status_code, "views" in refused.json()) == (422, False)
     confirmed = [mixup["id"] for mixup in refused.json()["mixups"]]

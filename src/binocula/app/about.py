@@ -1,5 +1,6 @@
 """What the page is told of the model: what to ask for, and what every record must say."""
 
+import re
 from typing import Any
 
 from binocula.app.station import Station
@@ -16,7 +17,7 @@ from binocula.app.wording import (
 )
 from binocula.data.covariates import Covariate
 from binocula.model.card import SIMULATED, training_summary
-from binocula.outcomes import SE
+from binocula.outcomes import QUANTITIES, SE, Layout
 
 _HEAT_MAP_KEY = (
     "Cyan marks the places that moved this prediction most, up or down; the stronger the cyan, "
@@ -91,11 +92,17 @@ def _limits(station: Station) -> list[str]:
         "For research only: this is not a medical device, and it finds no other disease.",
         SIMULATED * made.simulated,
         f"{learnt}, with {listed(ranges)}." if ranges else f"{learnt}.",
-        *(f"{capitalised(caution)}." for caution in description.cautions),
+        *(f"{capitalised(_with_labels(layout, caution))}." for caution in description.cautions),
         "Its accuracy has not been measured." * (not made.test_patients),
         "With another camera or other kinds of patients, its accuracy is unknown.",
     ]
     return list(filter(None, limits))
+
+
+def _with_labels(layout: Layout, text: str) -> str:
+    for name in QUANTITIES:
+        text = re.sub(rf"\b{name}\b", inside(label(layout, name)), text)
+    return text
 
 
 def _hint(covariate: Covariate) -> str:

@@ -75,7 +75,9 @@ def basis(findings: Findings, row: Row) -> str:
     others = dict.fromkeys(view_of(other) for other in findings.judged if view_of(other) != view)
     typed = dict.fromkeys(entry.view or "" for entry in findings.used)
     parts = [f"the photograph of the {view_name(layout, other)}" for other in others]
-    parts += [f"what was typed for the {view_name(layout, other)}" for other in typed]
+    if typed:
+        whose = listed(view_name(layout, other) for other in typed)
+        parts.append("what was typed" + f" for the {whose}" * bool(layout.view_column))
     return f"The predictions also draw on {listed(parts)}." if parts else ""
 
 

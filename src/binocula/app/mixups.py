@@ -80,9 +80,11 @@ class Boxes:
         if len({file.tags.person for file in files} - {""}) > 1:
             message = "The DICOM files differ in the patient's name, birth date or sex."
             return TWO_PATIENTS, message, True
-        owners = [owner_of(photograph).patient for photograph in pair]
-        if all(owners) and not same_id(*owners):
-            return TWO_PATIENTS, f"{names} seem to be of two patients: {listed(owners)}.", True
+        owners = list(map(owner_of, pair))
+        patients = [owner.patient for owner in owners]
+        if all(patients) and not same_id(*patients):
+            kind = TWO_PATIENTS if all(owner.clear for owner in owners) else UNPAIRED
+            return kind, f"{names} seem to be of two patients: {listed(patients)}.", True
         if all(file.days for file in files) and files[0].days.isdisjoint(files[1].days):
             return UNPAIRED, f"{names} were taken on different days.", True
         first, second = identify(files, all(p.by_pattern for p in pair))

@@ -13,23 +13,27 @@ _ANY_PICTURE = re.compile(
     r"im|img|images?|dsc[nf]?|pxl|pic|picture|photo|photograph|capture|scan|screenshot|export|file"
     r"|fundus|retina|eye|optos|optomap|uwf|cfp|colou?r|copy|untitled|blob|anon\w*|unknown|at"
 )
-_DIGITS_OF_AN_ID = 3
+_DIGITS_OF_AN_ID, _WORDS_OF_AN_ID = 3, 3  # at least, and at most
 
 
 @dataclass(frozen=True)
 class Owner:
-    """`patient` is "" where the file does not say, or may hold only a camera's counter."""
+    """`patient` is "" where the file does not say, or may hold only a camera's counter.
+
+    It is `clear` if it is surely an ID, and not a word about the picture or a random name.
+    """
 
     patient: str = ""
+    clear: bool = False
     tagged: bool = False
 
 
 def owner_of(photograph: Photograph) -> Owner:
     file = photograph.file
     if photograph.by_pattern:
-        return Owner(file.named.patient)
+        return Owner(file.named.patient, clear=True)
     if identify([file], by_pattern=False)[0].stated:
-        return Owner(file.tags.patient, tagged=True)
+        return Owner(file.tags.patient, clear=True, tagged=True)
     named = file.named
     # What follows the eye, as in `007_OD_2`, is a count or a visit.
     lead = named.rest[0].replace(named.date, "").strip(" _-.")
@@ -37,8 +41,10 @@ def owner_of(photograph: Photograph) -> Owner:
     words = [token for token in _tokens(patient) if not token.isdigit()]
     if words and all(map(_ANY_PICTURE.fullmatch, words)):
         return Owner()
+    if named.eye or named.minute is not None:
+        return Owner(patient, clear=bool(_numbers(patient)) and len(words) <= _WORDS_OF_AN_ID)
     coded = bool(words) and len(re.sub(r"\D", "", patient)) >= _DIGITS_OF_AN_ID
-    return Owner(patient if named.eye or named.minute is not None or coded else "")
+    return Owner(patient * coded)
 
 
 def same_id(one: str, other: str) -> bool:
