@@ -34,7 +34,7 @@ from binocula.reading.rows import RowReader
 from binocula.reading.sheets.tables import Part, Table
 
 # Enough to spread a request's own cost, and few enough that a single patient does not wait long.
-_BATCH_FILES, _BATCH_BYTES = 16, 32_000_000
+_BATCH_FILES, _BATCH_BYTES = 16, 12_000_000
 
 
 def plan_folder(station: Station, listing: Listing) -> dict[str, Any]:
