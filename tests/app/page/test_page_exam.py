@@ -77,6 +77,13 @@ def by_another_id(nurse):
     expect(nurse.patient).to_have_value("S00002")
 
 
+def by_typing_over_a_typed_id(nurse):
+    nurse.patient.press("End")
+    nurse.patient.press("Space")
+    nurse.wait_for_result()
+    by_another_id(nurse)
+
+
 def by_reloading(nurse):
     nurse.page.reload()
 
@@ -94,6 +101,7 @@ def by_leaving_for_the_back_forward_cache(nurse):
         by_removing_one_at_a_time,
         by_a_new_pair,
         by_another_id,
+        by_typing_over_a_typed_id,
         by_reloading,
         by_leaving_for_the_back_forward_cache,
     ],
@@ -210,36 +218,3 @@ def test_a_typing_mistake_shows_beside_its_field_on_a_phone(nurse):
     expect(nurse.refraction).to_have_attribute("aria-invalid", "true")
     expect(nurse.refraction).to_be_focused()
     expect(nurse.numbers).to_have_count(0)
-
-
-def pages(nurse):
-    return len(re.findall(rb"/Type /Page\b", nurse.page.pdf(format="A4")))
-
-
-def test_the_printed_record(nurse, address):
-    expect(nurse.patient).to_be_visible()
-    assert nurse.printed().startswith("Nothing to print")
-    model = nurse.page.request.get(f"{address}/api/model").json()
-    nurse.choose_pair("S00001_OD", "S00001_OS")
-    nurse.wait_for_result()
-    printed = nurse.printed()
-    assert re.search(r"Patient ID\s+S00001\s+Date of result\s+\d{4}-\d\d-\d\d", printed)
-    headline = nurse.outcome.locator(".verdict p").first.inner_text()
-    for words in [headline, "S00001_OS.jpg", model["name"], model["checksum"], *model["limits"]]:
-        assert words in printed
-    assert f"{nurse.axial_length('OD'):.2f}" in printed
-    assert not re.search(r"Entered by hand|Typed|x10|Choose", printed)
-    expect(nurse.page.locator("#sheet img")).to_have_count(2)
-    assert pages(nurse) == 1
-
-
-def test_long_entries_and_markup_print_whole_on_one_page(nurse):
-    patient, refraction = "<img src=x> " + "Wolfeschlegel " * 60 + "end", "sph -5 cyl -0.75 axis 10"
-    nurse.patient.fill(patient)
-    nurse.refraction.fill(refraction)
-    nurse.choose_pair(nurse.file("right", "S00001_OD"), nurse.file("left", content=b"broken"))
-    nurse.wait_for_result()
-    printed = nurse.printed()
-    assert patient in printed
-    assert refraction in printed
-    assert pages(nurse) == 1

@@ -9,12 +9,14 @@ from binocula.app.server import create_app
 
 
 @pytest.fixture
-def day(sheet, tmp_path):
+def day(sheet, as_dicom, tmp_path):
     """Six patients, one with only a broken photograph, and a file that is no photograph."""
     folder = tmp_path / "monday"
     folder.mkdir()
-    for image in sheet.parent.glob("images/S0000[2-6]_*"):
+    for image in sheet.parent.glob("images/S0000[2-5]_*"):
         shutil.copy(image, folder)
+    for number, eye in enumerate(("OD", "OS")):
+        (folder / f"IM{number}").write_bytes(as_dicom(6, eye, "S00006"))
     (folder / "S00007_OD.jpg").write_bytes(b"broken")
     (folder / "notes.txt").write_text("Bring the charger.")
     return folder

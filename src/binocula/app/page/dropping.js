@@ -31,6 +31,12 @@ async function drop({ dataTransfer: { files, items }, target }) {
   if (state.screen === "exam" && !entries.some((entry) => entry.isDirectory)) {
     return addFiles([...files], target.closest(".box")?.dataset.view);
   }
-  openFolder(await droppedFolder(entries));
-  update(state, { screen: "folder" });
+  try {
+    openFolder(await droppedFolder(entries));
+    update(state, { screen: "folder" });
+  } catch {
+    update(state, {
+      news: "That folder cannot be read. Copy it to this computer, and drop it again.",
+    });
+  }
 }

@@ -21,7 +21,7 @@ export function closeExam() {
 
 export function addFiles(files, view) {
   state.exam.arrivals.push({ files, view });
-  revise({ notice: "" });
+  revise({ notice: "", editingId: false });
 }
 
 export function removePhotograph(view) {
@@ -43,7 +43,9 @@ export function typeValue(view, name, value) {
 
 export function typeId(patient) {
   const { exam } = state;
-  if (exam.answered && !exam.editingId) exam.formerId ||= exam.patient.trim();
+  // A pause in typing an ID is no change of patient.
+  const typesOn = exam.editingId && patient.startsWith(exam.patient);
+  if (exam.answered && !typesOn) exam.formerId ||= exam.patient.trim();
   revise({ patient, idTyped: true, editingId: true }, TYPING_PAUSE);
 }
 

@@ -3,7 +3,7 @@
 export const state = {
   model: null,
   outage: "", // why the server cannot be used just now
-  news: "", // that the model has changed
+  news: "", // such as that the model has changed
   screen: "exam", // or "folder", or "record"
   exam: emptyExam(),
   folder: null,
@@ -35,7 +35,7 @@ export function noOutcome() {
   return { busy: false, error: "", mistakes: [], mixups: [], result: null };
 }
 
-/** Closing one patient, or the page, must not wait for a frame: drawing is synchronous. */
+/** Draws at once, so that a closed patient is off the page before it is hidden or printed. */
 export function update(part = state, changes = {}) {
   Object.assign(part, changes);
   dispatchEvent(new Event("statechange"));
