@@ -37,9 +37,9 @@ def create_app(
 ) -> FastAPI:
     """The ASGI application. The options are those of `serve`."""
     app = FastAPI(openapi_url=None, dependencies=[Depends(Access(token))])
-    page, style = files("binocula") / "app/page", files("binocula") / "report/templates/base.css"
+    page = files("binocula") / "app/page"
     app.get("/")(_static(page / "screening.html"))
-    for file in [style, *page.iterdir()]:
+    for file in page.iterdir():
         if PurePath(file.name).suffix in _MEDIA_TYPES:
             app.get(f"/{file.name}")(_static(file))
     add_routes(app, Station.of(model, sensitivity, event, pattern, bit_depth))
