@@ -11,7 +11,6 @@ from reporting import show
 import binocula
 from binocula.calibration.summaries import Question
 from binocula.model.referral_rules import referral_rules
-from binocula.model.referrals import referral_list
 
 # The events are named only after training.
 OUTCOMES = {"high myopia": ((), "se <= -6"), "AL ≥ 28": (["long=al>=28"], "al >= 28")}
@@ -25,12 +24,11 @@ with tempfile.TemporaryDirectory() as scratch:
         folder = simulated(options.work or Path(scratch), seed)
         learn, test = (binocula.read_cohort(folder / f"{part}.csv") for part in ("learn", "test"))
         model = binocula.train(learn, recipe="quick", size=112, holdout=0, seed=seed)
-        predictions, labels = model.predict(test, event="long=al>=28"), pd.read_csv(test.sources[0])
+        labels, listed = pd.read_csv(test.sources[0]), Path(scratch) / "list.csv"
         for name, (events, condition) in OUTCOMES.items():
             (rule,) = referral_rules(model.description, Question(events=events), 0.9)
-            referred = (
-                referral_list(test, predictions, [rule]).set_index("patient")["refer"] == "yes"
-            )
+            model.predict(test, event=events, referrals=listed, sensitivity=0.9, overwrite=True)
+            referred = pd.read_csv(listed, index_col="patient")["refer"] == "yes"
             affected = labels.query(condition)["patient"].unique()
             found[f"{name}, seed {seed}"] = {
                 "affected": str(len(affected)),

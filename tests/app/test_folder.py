@@ -85,7 +85,7 @@ def test_a_messy_folder_gets_the_list_of_predict(client, model, photo, as_dicom,
     assert len(plan["batches"]) > 1
     assert plan["patients"] == len(expected)
     assert {"'=1+1", "P9"} <= set(expected["patient"])
-    assert (expected["refer"] == "photograph again").sum() == 2
+    assert expected["reason"].str.startswith("No photograph could be judged").sum() == 2
     ignored = {file["name"]: file["reason"] for file in plan["ignored"]}
     assert ignored.keys() == {"x/I4", "A1_OCT.jpg", "notes.txt", ".DS_Store", "__MACOSX/a.jpg"}
     assert "OCT scan" in ignored["x/I4"]
@@ -155,3 +155,22 @@ def test_a_single_patient_goes_ahead_of_waiting_batches(address, monkeypatch):
         release.set()
     assert order[:3] != ["batch"] * 3
     assert sorted(order) == ["batch"] * 3 + ["exam"]
+
+
+def test_one_picture_under_two_patients_clears_neither(model, filled):
+    """Twenty patients, of whom some would be cleared; each picture is also a second patient's."""
+    names = [
+        (f"{room}{n}_{eye}.jpg", (n, eye))
+        for room in "AB"
+        for n in range(1, 11)
+        for eye in ("OD", "OS")
+    ]
+    folder = filled(dict(names))
+    client = TestClient(create_app(model, sensitivity=0.5), "http://127.0.0.1")
+    _, rows, table = screened(client, folder)
+    expected = assert_same_list(table, model, folder, sensitivity=0.5)
+    assert set(expected["refer"]) == {"yes", "photograph again"}
+    cleared = next(row for row in rows if row["refer"] == "no")
+    change = table["changes"][str(cleared["number"])]
+    record = client.post("/api/folder/record", content=packed(folder, change["batch"])).json()
+    assert change["refer"] == record["result"]["refer"] == "photograph again"

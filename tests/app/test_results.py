@@ -84,7 +84,7 @@ def test_heat_maps_come_only_when_asked_for(client, views):
 def test_a_predicted_high_myopia_under_the_threshold_is_not_cleared(model):
     station = replace(Station.of(model), rules=[Rule("high_myopia", "High myopia", 0.7, None)])
     row = {"eye": "OD", "image": "", "status": "ok", "se": -6.43, "se_low": -8, "se_high": 1.5}
-    row |= {"al": 26, "al_low": 25, "al_high": 27}
+    row |= {"picture": "a", "measured": [], "al": 26, "al_low": 25, "al_high": 27}
     row |= {"high_myopia_prob": 0.55, "high_myopia_either_eye": 0.6}
     said = verdict(Findings(station, [row]))
     assert (said.refer, "borderline" in said.headline) == ("no", True)
@@ -92,9 +92,14 @@ def test_a_predicted_high_myopia_under_the_threshold_is_not_cleared(model):
     refraction = eye_figures(Findings(station, [row]), row)[0]
     assert "within high myopia" in refraction.note
     assert refraction.detail.endswith("−8.00 to +1.50 D")
-    mild, lost = row | {"se": -5}, {"eye": "OS", "image": "", "status": "refused: it is blurred"}
+    mild, lost = (
+        row | {"se": -5},
+        row | {"eye": "OS", "image": "", "status": "refused: it is blurred"},
+    )
     assert verdict(Findings(station, [mild])).headline == "No referral from this screening."
-    assert "the left eye again" in verdict(Findings(station, [mild, lost])).headline
+    again = verdict(Findings(station, [mild, lost]))
+    assert (again.refer, "the left eye again" in again.headline) == ("photograph again", True)
+    assert verdict(Findings(station, [mild | {"measured": ["high_myopia"]}])).refer == "yes"
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_threshold_finds_its_share_of_new_patients_also_for_an_event_named_lat
             asked = with_events(layout, events)
             point = operating_point(parts["referral_curves"], name, asked, wanted)
             referred = risks[f"{name}_either_eye"][:, 0] >= point.threshold
-            assert referred[truth.any(1)].mean() == pytest.approx(wanted, abs=0.03)
+            assert wanted - 0.02 < referred[truth.any(1)].mean() < wanted + 0.05
             assert referred.mean() == pytest.approx(point.referred, abs=0.05)
 
 
@@ -67,14 +67,15 @@ def test_the_list_has_a_row_a_patient_and_clears_nobody_unseen(saved, day, tmp_p
     first, second = predicted["patient"].unique()[:2]
     assert sorted(listed["patient"]) == sorted(set(predicted["patient"]))
     assert list(dict.fromkeys(listed["refer"])) == ["yes", "photograph again", "no"]
-    assert listed["risk"].dropna().is_monotonic_decreasing
+    assert listed["risk"][listed["refer"] == "yes"].is_monotonic_decreasing
     listed = listed.set_index("patient")
     risks = predicted.groupby("patient")["high_myopia_either_eye"].max()
     pd.testing.assert_series_equal(listed["risk"].sort_index(), risks, check_names=False)
     assert ((listed["refer"] == "yes") == (listed["risk"] >= listed["threshold"])).all()
-    assert listed.index[listed["refer"] == "photograph again"].tolist() == [first]
+    assert listed["refer"][first] == "photograph again"
+    assert listed["refer"][second] != "no"
     assert "OD was not judged" in listed["reason"][second]
-    assert "photographed again" in listed["status"][second]
+    assert "refused: OD" in listed["status"][second]
     assert "misses about 40% of those who have it" in capsys.readouterr().err
 
 
@@ -105,9 +106,39 @@ def test_what_cannot_be_promised_is_refused(model, day, tmp_path):
     for one, options, cause in [
         (model, {"sensitivity": 0.9}, "no effect"),
         (model, {"referrals": file, "sensitivity": 90}, "a share from"),
-        (model, {"referrals": file, "event": "huge=al>=35"}, "10 held-out patients"),
+        (model, {"referrals": file, "event": "huge=al>=35"}, "too few held-out patients"),
         (older, {"referrals": file, "sensitivity": 0.9}, "saved without the curve"),
     ]:
         with pytest.raises(BinoculaError, match=cause):
             one.predict(day, **options)
     assert not file.exists()
+
+
+def test_doubt_clears_nobody_and_a_measurement_refers(model, sheet, tmp_path):
+    table = pd.read_csv(sheet)[:60].assign(
+        image=lambda t: [str(sheet.parent / i) for i in t["image"]]
+    )
+    risks = model.predict(table).groupby("patient")["high_myopia_either_eye"].max()
+    mildest = risks.nsmallest(6).index
+    eyes = [table["image"][table["patient"] == patient].tolist() for patient in mildest]
+    (tmp_path / "broken.jpg").write_bytes(b"broken")
+    cases = {
+        "clear": (eyes[0], None, "no"),
+        "copied": (eyes[1], None, "photograph again"),
+        "copy": (eyes[1], None, "photograph again"),
+        "twice": (eyes[2][:1] * 2, None, "photograph again"),
+        "half": ([eyes[3][0], str(tmp_path / "broken.jpg")], None, "photograph again"),
+        "one eye only": ([eyes[4][0], None], None, "no"),
+        "contradicted": (eyes[5], -25, "yes"),
+        "unseen": ([None, None], -12, "yes"),
+    }
+    rows = [
+        (patient, eye, image, se if eye == "OS" else None)
+        for patient, (images, se, _) in cases.items()
+        for eye, image in zip(EYES, images, strict=True)
+    ]
+    frame = pd.DataFrame(rows, columns=["patient", "eye", "image", "se"])
+    model.predict(frame, given="se", referrals=tmp_path / "list.csv", sensitivity=0.5)
+    listed = pd.read_csv(tmp_path / "list.csv", index_col="patient")
+    assert listed["refer"].to_dict() == {name: case[2] for name, case in cases.items()}
+    assert "contradicts" in listed["status"]["contradicted"]

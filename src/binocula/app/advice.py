@@ -62,6 +62,11 @@ _OF_THE_FILE = [
         "This is {kind}, not a colour photograph of the retina.",
         "Choose the colour photograph of this eye.",
     ),
+    (
+        "also given as another patient's",
+        "Another patient in this folder has the very same picture.",
+        "Photograph both patients again.",
+    ),
     ("is not a JPEG", "This file is not a picture that can be read.", _EXPORT),
     (
         "is empty|truncated|damaged|cannot be read",

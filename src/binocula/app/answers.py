@@ -17,8 +17,8 @@ from binocula.app.station import Station
 from binocula.app.typed import Entry, Typed
 from binocula.calibration.summaries import Question, column_names
 from binocula.errors import BinoculaError
+from binocula.model.decisions import Row, decide, decision_rows, view_of
 from binocula.model.prediction import measurements, prediction_table, run_networks
-from binocula.model.referrals import Row, decide, view_of
 from binocula.outcomes import HIGH_MYOPIA
 
 # A program states which files are one exam, as a sheet does, and reads a wrong eye in the status.
@@ -105,7 +105,8 @@ class _Sitting:
     def rows(self, question: Question) -> list[Row]:
         """Those with a photograph, each with its `position`."""
         table = prediction_table(self.station.description, self.seen, question, self._given)
-        records = table.assign(position=table.index).to_dict("records")
+        layout = question.asked_of(self.station.description.layout)
+        records = decision_rows(self.seen, table, layout, self._given)
         return [records[row] for row in self.photographs]
 
     def used(self) -> list[Entry]:

@@ -7,12 +7,8 @@ from functools import cached_property
 from binocula.app.station import Station
 from binocula.app.typed import Entry
 from binocula.app.wording import view_name
-from binocula.model.referrals import Row, risk_of, view_of
+from binocula.model.decisions import Row, is_judged, risk_of, view_of
 from binocula.outcomes import Layout
-
-
-def is_judged(row: Row) -> bool:
-    return not row["status"].startswith("refused")
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Any
 from binocula.app.about import identity
 from binocula.app.advice import INFO, REFUSED, WARNING, Note, notes_on
 from binocula.app.figures import basis, eye_figures, patient_risks
-from binocula.app.findings import Findings, is_judged
+from binocula.app.findings import Findings
 from binocula.app.heat import HeatMaps
 from binocula.app.photographs import Photograph
 from binocula.app.typed import Entry
 from binocula.app.verdicts import verdict
 from binocula.app.wording import amount, inside, label, measured_label, view_label
 from binocula.calibration.summaries import column_names
-from binocula.model.referrals import Row, view_of
+from binocula.model.decisions import Row, is_judged, view_of
 from binocula.outcomes import SE
 
 

@@ -6,8 +6,19 @@ from dataclasses import dataclass
 from binocula.app.findings import Findings
 from binocula.app.wording import amount, inside, label, listed, view_name
 from binocula.conditions import COMPARISONS
+from binocula.model.decisions import (
+    AGAIN,
+    YES,
+    decide,
+    doubts,
+    met_by_measurement,
+    side_of_threshold,
+    view_of,
+)
 from binocula.model.referral_rules import Rule, percent
-from binocula.model.referrals import AGAIN, NO, YES, decide, view_of
+
+NOT_CLEARED = "Not cleared: photograph this patient again."
+_REFER = "Refer this patient for an eye examination."
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,10 @@ class Verdict:
 
 def verdict(findings: Findings) -> Verdict:
     rules = findings.station.rules
+    if met := met_by_measurement(findings.rows, rules):
+        names = listed(inside(label(findings.layout, rule.name)) for rule in met)
+        reason = f"A typed value is within {names}, whatever the photographs show."
+        return Verdict(YES, _REFER, [reason])
     if not findings.judged:
         reason = "This patient has not been screened, and must not be counted as clear."
         return Verdict(AGAIN, "Photograph again: no photograph could be used.", [reason])
@@ -36,24 +51,22 @@ def verdict(findings: Findings) -> Verdict:
     borderline = [] if reached else [text for r in rules for text in _past_limit(findings, r)]
     estimates = dict.fromkeys(findings.other_eye_note(rule.name) for rule in rules)
     reasons += [*borderline, *filter(None, estimates)]
+    doubted = [f"But {why}." for why in doubts(findings.rows)]
+    reasons += doubted
     if reached:
-        return Verdict(YES, "Refer this patient for an eye examination.", reasons)
+        return Verdict(YES, _REFER, reasons)
     if findings.refused_views:
         again = listed(view_name(findings.layout, view) for view in findings.refused_views)
-        headline = f"Not referred so far: photograph the {again} again."
+        headline = f"Not cleared: photograph the {again} again."
+    elif doubted:
+        headline = NOT_CLEARED
     elif borderline:
         headline = "Not referred by the risk, but borderline: measure before clearing this patient."
     elif decision.status != "ok":
         headline = "Not referred, but read the warnings before clearing this patient."
     else:
         headline = "No referral from this screening."
-    return Verdict(NO, headline, reasons, bool(borderline))
-
-
-def side_of_threshold(risk: float, rule: Rule) -> str:
-    if risk >= rule.threshold:
-        return "at or above"
-    return "just below" if percent(risk) == percent(rule.threshold) else "below"
+    return Verdict(decision.refer, headline, reasons, bool(borderline))
 
 
 def _against(findings: Findings, rule: Rule) -> str:

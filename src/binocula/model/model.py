@@ -17,6 +17,7 @@ from binocula.data.cohort import Cohort
 from binocula.data.fields import field_of
 from binocula.errors import BinoculaError, printable
 from binocula.files import PathLike, check_csv_name, write_text
+from binocula.model.decisions import decision_rows
 from binocula.model.description import Description
 from binocula.model.embedding import embedding_table
 from binocula.model.export import export_onnx
@@ -126,7 +127,8 @@ class Model:
             seen = from_leader(lambda: look(output)) if output else look(None)
             table = prediction_table(description, seen, question, names)
             if listed and ranks().leads:
-                write_referrals(referral_list(cohort, table, rules), rules, listed, names)
+                rows = decision_rows(seen, table, question.asked_of(description.layout), names)
+                write_referrals(referral_list(cohort, rows, rules), rules, listed, names)
         return cohort.origins.labelled(table)
 
     def embed(

@@ -19,6 +19,7 @@ from binocula.data.repeats import joined_exams
 from binocula.model.description import Description
 
 Slots = NDArray[np.int64]
+DISAGREE = "beyond the model's error; one may be of another eye or day"
 _LEFT_OUT = "the eye's other photographs were used instead"
 
 
@@ -141,7 +142,7 @@ class Pool:
         ):
             found[exam].append(
                 f"the photographs of {layout.views[view]} disagree on {', '.join(names)} far "
-                "beyond the model's error; one may be of another eye or day"
+                f"{DISAGREE}"
             )
         return found
 

@@ -75,7 +75,7 @@ def referral_rules(
             cause = (
                 "this model was saved without the curve that it needs"
                 if curves is None
-                else f"it takes {FEWEST_CASES} held-out patients who have it, and some who do not"
+                else f"too few held-out patients (under {FEWEST_CASES}) had it, or lacked it"
             )
             raise BinoculaError(
                 f"No threshold for referral can be chosen for {label}: {cause}. `binocula "

@@ -1,84 +1,34 @@
-"""From predictions to a decision for each patient. Nobody is cleared by a refusal."""
+"""The referral list: a decision for each patient, most urgent first."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 
 import pandas as pd
 
 from binocula.data.cohort import Cohort
 from binocula.files import write_csv
-from binocula.model.prediction import answered
-from binocula.model.referral_rules import Rule, percent
-from binocula.outcomes import EYES
+from binocula.model.decisions import (
+    AGAIN,
+    EXCLUDED,
+    NO,
+    SHARED,
+    URGENCY,
+    YES,
+    Decision,
+    Row,
+    decide,
+    is_judged,
+)
+from binocula.model.referral_rules import Rule
 from binocula.outputs.claims import Output
 from binocula.progress import say
 
-YES, AGAIN, EXCLUDED, NO = URGENCY = ("yes", "photograph again", "excluded", "no")
-Row = Mapping[str, Any]  # of the predictions
 
-
-@dataclass(frozen=True)
-class Decision:
-    """`risk` and `threshold` are those of the outcome that comes nearest to referral."""
-
-    refer: str
-    risk: float | None
-    threshold: float | None
-    reason: str
-    status: str
-
-    @property
-    def place(self) -> tuple[int, float]:
-        return URGENCY.index(self.refer), -(self.risk or 0)
-
-
-def decide(rows: Sequence[Row], rules: Sequence[Rule]) -> Decision:
-    """For one patient's rows of one visit."""
-    judged = [row for row in rows if not row["status"].startswith("refused")]
-    refusals = {
-        _of(row, row["status"].removeprefix("refused: ")): view_of(row)
-        for row in rows
-        if row not in judged
-    }
-    if not judged:
-        excluded = all(row["status"].startswith("refused: excluded by") for row in rows)
-        reason = f"No photograph could be judged. {'; '.join(refusals)}."
-        return Decision(EXCLUDED if excluded else AGAIN, None, None, reason, "refused")
-    risks = {rule: max(risk_of(row, rule.name) for row in judged) for rule in rules}
-    reached = [rule for rule in rules if risks[rule] >= rule.threshold]
-    leading = (
-        max(reached, key=risks.__getitem__)
-        if reached
-        else max(rules, key=lambda rule: risks[rule] / rule.threshold)
-    )
-    reasons = [_against(rule, risks[rule]) for rule in reached or rules]
-    notes = [
-        _of(row, row["status"].removeprefix("warning: ")) for row in judged if row["status"] != "ok"
-    ]
-    seen = {view_of(row) for row in judged}
-    notes += [
-        f"refused, and to be photographed again: {why}"
-        for why, view in refusals.items()
-        if view not in seen
-    ]
-    estimated = any(f"{rule.name}_either_eye" in judged[0] for rule in rules)
-    for eye in (eye for eye in EYES if estimated and eye not in seen):
-        reasons.append(
-            f"{eye} was not judged: its part of the risk is estimated from the other eye."
-        )
-    status = answered(list(dict.fromkeys(notes)))
-    return Decision(
-        YES if reached else NO, risks[leading], leading.threshold, " ".join(reasons), status
-    )
-
-
-def referral_list(cohort: Cohort, predictions: pd.DataFrame, rules: Sequence[Rule]) -> pd.DataFrame:
-    """A row a patient, most urgent first. Of several visits, the most urgent one stands."""
-    records = predictions.to_dict("records")
-    patients = ([records[row] for row in rows] for rows in rows_by_patient(cohort.rows))
-    return referral_table([referral(rows, rules) for rows in patients])
+def referral_list(cohort: Cohort, rows: Sequence[Row], rules: Sequence[Rule]) -> pd.DataFrame:
+    """`rows` are the cohort's `decision_rows`."""
+    patients = ([rows[row] for row in own] for own in rows_by_patient(cohort.rows))
+    return referral_table(checked_together([referral(own, rules) for own in patients]))
 
 
 def rows_by_patient(rows: pd.DataFrame) -> list[list[int]]:
@@ -93,21 +43,38 @@ def rows_by_patient(rows: pd.DataFrame) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class Referral:
+    """`pictures` are the digests of those that were judged."""
+
     patient: str
     decision: Decision
     images: str
-    visit: str = ""
+    visit: str
+    pictures: Sequence[str]
 
 
 def referral(rows: Sequence[Row], rules: Sequence[Rule]) -> Referral:
-    """For one patient's rows, of any visits."""
+    """For one patient's rows, of any visits. The most urgent visit stands."""
     visits: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         visits[row.get("visit", "")].append(row)
     decided = {visit: decide(own, rules) for visit, own in visits.items()}
     visit = min(decided, key=lambda visit: decided[visit].place)
     images = "; ".join(filter(None, (row["image"] for row in visits[visit])))
-    return Referral(visits[visit][0]["patient"], decided[visit], images, visit)
+    others = [f" At visit {v}: {other.refer}." for v, other in decided.items() if v != visit]
+    decision = replace(decided[visit], reason=decided[visit].reason + "".join(others))
+    pictures = sorted({row["picture"] for row in rows if is_judged(row)})
+    return Referral(visits[visit][0]["patient"], decision, images, visit, pictures)
+
+
+def checked_together(entries: Sequence[Referral]) -> list[Referral]:
+    """A picture under two patients, as when the last one's are exported again, clears neither."""
+    counts = Counter(picture for entry in entries for picture in entry.pictures)
+    return [
+        replace(entry, decision=entry.decision.doubted(SHARED))
+        if entry.decision.risk is not None and any(counts[one] > 1 for one in entry.pictures)
+        else entry
+        for entry in entries
+    ]
 
 
 def referral_table(entries: Sequence[Referral]) -> pd.DataFrame:
@@ -125,7 +92,7 @@ def write_referrals(
     say(f"Wrote {output.given}: {tally(table)}.")
     for rule in rules:
         say(f"  {rule}")
-    if given:
+    if given and any(rule.point for rule in rules):
         say(f"  Those shares are for photographs alone, without the measured {', '.join(given)}.")
 
 
@@ -139,23 +106,3 @@ def tally(table: pd.DataFrame) -> str:
     }
     shown = (kind for kind in URGENCY if kind != EXCLUDED or kind in counts)
     return ", ".join(f"{counts.get(kind, 0):,} {words[kind]}" for kind in shown)
-
-
-def risk_of(row: Row, name: str) -> float:
-    return float(row.get(f"{name}_either_eye", row[f"{name}_prob"]))
-
-
-def _against(rule: Rule, risk: float) -> str:
-    side = "at or above" if risk >= rule.threshold else "below"
-    shown, limit = percent(risk), percent(rule.threshold)
-    if shown == limit and side == "below":
-        side = "just below"
-    return f"{rule.label}: risk {shown}, {side} the threshold of {limit}."
-
-
-def view_of(row: Row) -> str:
-    return str(row.get("eye", row.get("view", "")))
-
-
-def _of(row: Row, note: str) -> str:
-    return f"{name}: {note}" if (name := view_of(row) or row["image"]) else note

@@ -17,9 +17,10 @@ from binocula.app.station import Station
 from binocula.app.verdicts import verdict
 from binocula.data.images.sources import EncodedImage, ImageSource
 from binocula.errors import BinoculaError
+from binocula.model.decisions import AGAIN, Row, decision_rows
 from binocula.model.prediction import prediction_table, run_networks
 from binocula.model.referral_rules import percent
-from binocula.model.referrals import Referral, Row, referral
+from binocula.model.referrals import Referral, referral
 from binocula.outcomes import Record
 
 
@@ -121,7 +122,7 @@ def _predict(
     }
     seen = replace(seen, warnings=seen.warnings | assumed)
     table = prediction_table(description, seen, station.question, [])
-    records = iter(table.assign(position=table.index).to_dict("records"))
+    records = iter(decision_rows(seen, table, station.layout, []))
     for patient in batch.patients:
         own: list[Row] = [next(records) for _ in patient.files]
         entry = referral(own, station.rules)
@@ -141,8 +142,9 @@ def _list_row(entry: Referral, findings: Findings) -> dict[str, Any]:
         **asdict(decision),
         "images": entry.images,
         "visit": entry.visit,
+        "pictures": entry.pictures,
         "risk_text": "" if decision.risk is None else percent(decision.risk),
         "headline": said.headline,
         "advice": [*said.reasons, *advice],
-        "attention": bool(advice) or said.borderline,
+        "attention": bool(advice) or said.borderline or decision.refer == AGAIN,
     }

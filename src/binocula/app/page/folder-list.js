@@ -95,7 +95,7 @@ function tableRow(row) {
   const made = element(
     "tr",
     {},
-    element("th", { scope: "row" }, open, text("span.note", row.visit)),
+    element("th", { scope: "row" }, open, text("span.note", whereabouts(row))),
     element(
       "td.decision",
       {},
@@ -114,6 +114,12 @@ function tableRow(row) {
   made.dataset.refer = row.refer;
   tableRows.set(row, made);
   return made;
+}
+
+/** Two children of different classes may have one ID. */
+function whereabouts({ images, visit }) {
+  const subfolder = images.split("; ")[0].split("/").slice(0, -1).join("/");
+  return [subfolder, visit].filter(Boolean).join(", ");
 }
 
 function download() {

@@ -122,8 +122,9 @@ async function answer(batch, files, signal) {
 async function tabulate(folder, signal) {
   folder.listedAt = performance.now();
   const rows = rowsOf(folder);
-  const { order, tally, csv } = await request("folder/table", { rows }, { signal });
+  const { order, changes, tally, csv } = await request("folder/table", { rows }, { signal });
   if (rows.length < folder.list?.rows.length) return; // overtaken by a later list
-  const byNumber = new Map(rows.map((row) => [row.number, row]));
+  const changed = (row) => (changes[row.number] ? { ...row, ...changes[row.number] } : row);
+  const byNumber = new Map(rows.map((row) => [row.number, changed(row)]));
   update(folder, { list: { rows: order.map((number) => byNumber.get(number)), tally, csv } });
 }
