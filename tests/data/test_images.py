@@ -11,8 +11,9 @@ from pydicom import Dataset, encaps, uid
 from pydicom.dataset import FileMetaDataset
 
 from binocula import BinoculaError, read_cohort
+from binocula.data.cache_folder import cache_folder
 from binocula.data.images import prepare
-from binocula.data.images.cache import cache_folder, load_images
+from binocula.data.images.cache import load_images
 from binocula.data.images.sources import MAX_BYTES, EncodedImage
 
 Y, X = np.mgrid[:96, :128]

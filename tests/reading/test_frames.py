@@ -157,7 +157,9 @@ def test_the_same_model_with_nothing_cached(frame, sheet, model, quick, tmp_path
     found = binocula.train(cohort, **quick).predict(frame)
     expected = model.predict(sheet)
     pd.testing.assert_frame_equal(found.drop(columns="image"), expected.drop(columns="image"))
-    assert not any(path.is_file() for path in (tmp_path / "cache").rglob("*"))
+    assert not any(
+        path.is_file() and path.stat().st_size for path in (tmp_path / "cache").rglob("*")
+    )
 
 
 def test_predictions_align_with_the_frame(frame, model, tmp_path):

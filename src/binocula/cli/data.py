@@ -59,16 +59,16 @@ def simulate(
 
 
 def cache(*, clear: bool = False) -> None:
-    """Show where decoded images are kept.
+    """Show where decoded images and their features are kept.
 
     Parameters
     ----------
     clear:
         Delete them.
     """
-    from binocula.data.images.cache import cache_folder, clear_cache
+    from binocula.data.cache_folder import cache_folder, cache_size, clear_cache, size_limit
 
     if clear:
         clear_cache()
-    size = sum(file.stat().st_size for file in cache_folder().glob("*/*"))
-    show(f"{cache_folder()} holds {size / 1e6:,.0f} MB")
+    held, limit = cache_size() / 1e6, size_limit() / 1e9
+    show(f"{cache_folder()} holds {held:,.0f} MB, of at most {limit:g} GB")

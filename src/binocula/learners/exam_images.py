@@ -1,5 +1,8 @@
 """The prepared images of a training set, in batches on the device."""
 
+import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +11,20 @@ import torch
 from torch import Tensor
 
 from binocula.data.images.cache import ImageStack, load_images
+from binocula.data.images.close_views import prepared_width
 from binocula.data.images.reexport import Reexported
 from binocula.data.images.sources import ImageSource
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.batches import Batch, ImageFunction, batch_size
 from binocula.networks.devices import sent
-from binocula.networks.network import as_input
+from binocula.networks.network import Network, as_input
+from binocula.networks.workers import side_by_side, worker_count
 from binocula.progress import track
 from binocula.ranks import gather, share
 
 _RESIDENT_BYTES = 2**28
 _COPIED_AT_ONCE = 256
+_LOADING = threading.Lock()
 
 
 class ExamImages:
@@ -41,13 +47,24 @@ class ExamImages:
         mask = self.mask[exams] if mask is None else mask
         return Batch(as_input(self._pixels(self.data.slots[exams].T[mask.T.numpy()])), mask)
 
-    @torch.no_grad()
     def map(self, function: ImageFunction, exams: Indices, what: str = "") -> Tensor:
         """A function of images, as (exams, views, ...) on the CPU. Ranks share the work."""
+        reentrant = isinstance(function, Network) and function.reentrant and not function.training
+        return self.by_blocks(partial(self.run, function), exams, what, reentrant)
+
+    def run(self, function: ImageFunction, exams: Indices, mask: Tensor | None = None) -> Tensor:
+        """As `map`, for one batch."""
+        return self.batch(exams, mask).run(function).cpu()
+
+    def by_blocks(
+        self, work: Callable[[Indices], Tensor], exams: Indices, what: str, reentrant: bool
+    ) -> Tensor:
+        """Joins what `work` gives for each batch of exams. If `reentrant`, several run at once."""
         step = max(1, batch_size(self.stack.size, self.device) // len(self.data.layout.views))
         starts = share(range(0, len(exams), step))
-        shown = track(starts, what, len(starts)) if what else starts
-        parts = ((s, self.batch(exams[s : s + step]).run(function).cpu()) for s in shown)
+        workers = worker_count(self.device, len(starts), reentrant)
+        parts = side_by_side(lambda s: (s, work(exams[s : s + step])), starts, workers)
+        parts = track(parts, what, len(starts)) if what else parts
         whole = torch.empty(0)
         for start, part in gather(parts):
             if not start:
@@ -56,19 +73,28 @@ class ExamImages:
         return whole
 
     def _pixels(self, rows: Indices) -> Tensor:
+        with _LOADING:
+            if self._resident is None and self._fit():
+                self._resident = self._loaded(rows[0])
         if self._resident is None:
-            room, one = _RESIDENT_BYTES, self.stack[rows[:1]]
-            if self.device.type == "cuda":
-                room = torch.cuda.mem_get_info(self.device)[0] // 3
-            if len(self.stack) * one.nbytes > room:
-                return torch.from_numpy(self.stack[rows]).to(self.device)
-            every = np.where(self.present, np.arange(len(self.stack)), rows[0])
-            shape = (len(every), *one.shape[1:])
-            self._resident = torch.empty(shape, dtype=torch.uint8, device=self.device)
-            for start in range(0, len(every), _COPIED_AT_ONCE):
-                part = slice(start, start + _COPIED_AT_ONCE)
-                self._resident[part] = torch.from_numpy(self.stack[every[part]]).to(self.device)
+            return torch.from_numpy(self.stack[rows]).to(self.device)
         return self._resident[sent(torch.from_numpy(rows), self.device)]
+
+    def _fit(self) -> bool:
+        room, size = _RESIDENT_BYTES, self.stack.size
+        if self.device.type == "cuda":
+            room = torch.cuda.mem_get_info(self.device)[0] // 3
+        return len(self.stack) * size * prepared_width(size, self.stack.close_views) * 3 <= room
+
+    def _loaded(self, filler: int) -> Tensor:
+        """Every row's image, and that of the row `filler` where there is none."""
+        every = np.where(self.present, np.arange(len(self.stack)), filler)
+        shape = (len(every), *self.stack[[filler]].shape[1:])
+        loaded = torch.empty(shape, dtype=torch.uint8, device=self.device)
+        for start in range(0, len(every), _COPIED_AT_ONCE):
+            part = slice(start, start + _COPIED_AT_ONCE)
+            loaded[part] = torch.from_numpy(self.stack[every[part]]).to(self.device)
+        return loaded
 
 
 def reexported(images: ExamImages, most: int) -> ExamImages:

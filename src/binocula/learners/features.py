@@ -1,24 +1,27 @@
 """Pretrained networks and their features, computed once for all folds and methods."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.exam_images import ExamImages
+from binocula.learners.feature_cache import FeatureCache, can_cache
 from binocula.learners.training_set import Indices
 from binocula.networks.network import Architecture, Network, Start
 
+_HELD_BYTES = 2**30
+
 
 class FrozenFeatures:
-    def __init__(
-        self, images: ExamImages, copies: ExamImages | None, start: Start, checkpoint: Checkpoint
-    ) -> None:
-        self._images, self._start, self._checkpoint = images, start, checkpoint
+    def __init__(self, images: ExamImages, copies: ExamImages | None, start: Start) -> None:
+        self._images, self._start = images, start
         self._copies = copies
         self._networks: dict[Architecture, Network] = {}
         self._features: dict[tuple[Architecture | Network, bool], NDArray[np.float32]] = {}
+        self._on_disk: list[tuple[Architecture | Network, bool]] = []
 
     def network(self, architecture: Architecture) -> Network:
         """A shared network: use its `with_head` or `thawed`, which leave it as it is."""
@@ -55,13 +58,28 @@ class FrozenFeatures:
     ) -> Tensor:
         key = source, images is self._copies
         if key not in self._features:
-            name = ["features", len(self._features)]  # a resumed run asks in the same order
-            if (features := self._checkpoint.load(name)) is None:
-                network = source if isinstance(source, Network) else self.network(source)
-                features = images.map(network.to(images.device).features, exams, "Features")
-                self._checkpoint.save(name, features)
+            network = source if isinstance(source, Network) else self.network(source)
+            network, reentrant = network.to(images.device), network.reentrant
+            if can_cache(network, images):
+                self._make_room(4 * images.mask[exams].numel() * sum(network.widths))
+                cache = FeatureCache(network, images)
+                try:
+                    features = images.by_blocks(cache.of, exams, "Features", reentrant)
+                finally:
+                    cache.flush()
+                self._on_disk += [key] * (images is self._images)
+            else:
+                work = partial(images.run, network.features)
+                features = images.by_blocks(work, exams, "Features", reentrant)
             self._features[key] = features.numpy()  # joblib shares arrays with workers
         return torch.from_numpy(self._features[key])
+
+    def _make_room(self, needed: int) -> None:
+        """A large cohort's features are read again from the cache, one network's at a time."""
+        held = sum(self._features[key].nbytes for key in self._on_disk)
+        if needed > _HELD_BYTES / 16 and held + needed > _HELD_BYTES:
+            while self._on_disk:
+                del self._features[self._on_disk.pop()]
 
     def move_to(self, device: torch.device) -> None:
         for network in self._networks.values():

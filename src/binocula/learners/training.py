@@ -1,7 +1,8 @@
 """One run of training: a checked cohort, a recipe, and what all its splits share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from binocula.learners.recipes import Recipe, resolve
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.devices import choose_device
 from binocula.networks.network import Architecture, Network
-from binocula.quality.appearance import Appearance, disc_offset, measure, sketch
+from binocula.quality.appearance import MEASURES, SKETCH, Appearance
 from binocula.quality.checks import audit
 from binocula.quality.feature_space import telling
 from binocula.settings import Settings
@@ -69,14 +70,13 @@ class Training:
         images = ExamImages(stack, data, device)
         copies = reexported(images, recipe.copies) if recipe.copies else None
         appearances = _appearance(images), _appearance(copies) if copies else None
-        features = FrozenFeatures(images, copies, settings.start, Checkpoint())
+        features = FrozenFeatures(images, copies, settings.start)
         return cls(
             settings, recipe, data, images, copies, *appearances, features, Checkpoint(), parent
         )
 
     def resumable(self, checkpoint: Checkpoint) -> Self:
-        features = FrozenFeatures(self.images, self.copies, self.settings.start, checkpoint)
-        return replace(self, features=features, checkpoint=checkpoint)
+        return replace(self, checkpoint=checkpoint)
 
     def move_to(self, device: torch.device) -> None:
         if device != self.images.device:
@@ -143,14 +143,15 @@ class Training:
 
 def _appearance(images: ExamImages) -> Appearance:
     """Of all exams, with zeros where there is no image."""
-    exams = np.flatnonzero(images.mask.any(1))
+    exams, cells = np.flatnonzero(images.mask.any(1)), 2 * SKETCH**2
 
-    def of_all(function: Callable[[Tensor], Tensor]) -> Tensor:
-        found = images.map(lambda batch, _: function(batch), exams)
-        blank = found.new_zeros(len(images.mask), *found.shape[1:])
-        return blank.index_copy(0, torch.from_numpy(exams), found)
+    def seen(batch: Tensor, _: Sequence[int]) -> Tensor:
+        found = Appearance.of(batch.cpu())
+        return torch.cat([found.measures, found.sketches.flatten(1), found.offsets[:, None]], 1)
 
-    sketches = of_all(lambda batch: sketch(batch.cpu()))
-    return Appearance(
-        of_all(measure), sketches, of_all(disc_offset), torch.zeros(*images.mask.shape, 0)
-    )
+    found = images.by_blocks(partial(images.run, seen), exams, "", reentrant=True)
+    every = found.new_zeros(len(images.mask), *found.shape[1:])
+    every[exams] = found
+    measures, sketches, offsets = every.split([len(MEASURES), cells, 1], dim=2)
+    sketches = sketches.unflatten(2, (2, SKETCH, SKETCH))
+    return Appearance(measures, sketches, offsets[..., 0], every[..., :0])

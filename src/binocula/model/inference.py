@@ -38,10 +38,12 @@ def run_batch(
     count: int,
     images: dict[Slot, Pixels | str],
     refusing: bool = True,
+    watched: bool = False,
 ) -> BatchOutputs:
     """`images` has each (exam, view)'s pixels, or the reason why there are none.
 
-    Unless `refusing`, what would be refused as unfamiliar only gets a warning.
+    Unless `refusing`, what would be refused as unfamiliar only gets a warning. The batch,
+    with its feature maps, is kept only if it is `watched`.
     """
     layout, size = description.layout, description.size
     width = prepared_width(size, description.close_views)
@@ -63,7 +65,8 @@ def run_batch(
         outputs, features = batch.outputs(networks).cpu(), by_slot(batch.features[first], mask)
     appearance = replace(appearance, features=telling(first, features))
     warnings = image_warnings(description, appearance, mask)
-    return BatchOutputs(mask, outputs.double(), appearance, unread | refusals, warnings, batch)
+    kept = batch if watched else None
+    return BatchOutputs(mask, outputs.double(), appearance, unread | refusals, warnings, kept)
 
 
 def accepted(

@@ -12,10 +12,11 @@ from binocula.data.cohort import Cohort
 from binocula.data.images.cache import pixel_digest
 from binocula.data.images.preparation import Pixels, find_scale, prepare_many
 from binocula.model.description import Description
-from binocula.model.inference import BatchOutputs, run_batch
+from binocula.model.inference import BatchOutputs, Slot, run_batch
 from binocula.model.pooling import Slots
 from binocula.networks.batches import batch_size
 from binocula.networks.network import Network, as_input
+from binocula.networks.workers import side_by_side, worker_count
 from binocula.outcomes import EYES
 from binocula.progress import track
 from binocula.quality.appearance import Appearance
@@ -57,20 +58,35 @@ def run_photographs(
     for row in np.setdiff1d(np.arange(len(sources)), slots).tolist():
         refusals.setdefault(row, f"its view is not one of {', '.join(description.layout.views)}")
     wanted = np.where(np.isin(slots, list(refusals)), -1, slots)[share(range(len(slots)))]
-    step = batch_size(description.size, networks[0][0].head.offset.device)
+    device = networks[0][0].head.offset.device
+    step = max(1, batch_size(description.size, device) // wanted.shape[1])
     blocks = np.array_split(wanted, range(step, len(wanted), step))
+    # A watcher draws on the batch with gradients, one at a time.
+    reentrant = not watcher and all(one.reentrant for group in networks for one in group)
+    workers = worker_count(device, len(blocks), reentrant)
     decoded = prepare_many(
         [sources[row] for row in wanted[wanted >= 0]],
         description.size,
         cohort.bit_depth,
         description.close_views,
+        overlap=workers > 1 or device.type != "cpu",
     )
-    found = []
     digests: dict[int, str] = {}
-    for rows in track(blocks, "Predicting", len(blocks)):
-        images = {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
-        seen = run_batch(description, networks, len(rows), images, refusing)
-        digests |= {rows[s]: pixel_digest(p) for s, p in images.items() if not isinstance(p, str)}
+
+    def with_images(rows: Slots) -> tuple[Slots, dict[Slot, Pixels | str]]:
+        return rows, {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
+
+    def run(block: tuple[Slots, dict[Slot, Pixels | str]]) -> tuple[Slots, BatchOutputs]:
+        rows, images = block
+        digests.update(
+            {rows[s]: pixel_digest(p) for s, p in images.items() if not isinstance(p, str)}
+        )
+        return rows, run_batch(description, networks, len(rows), images, refusing, bool(watcher))
+
+    found = []
+    for rows, seen in track(
+        side_by_side(run, map(with_images, blocks), workers), "Predicting", len(blocks)
+    ):
         if watcher:
             watcher(seen, rows)
         found.append((rows, replace(seen, batch=None)))

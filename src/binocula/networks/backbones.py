@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from binocula.errors import BinoculaError, nearest
 from binocula.networks import devices
-from binocula.networks.linear import speed_up_linear_layers
+from binocula.networks.fast_layers import speed_up
 from binocula.networks.origin import Origin, file_digest, hub_origin
 from binocula.networks.strict_loading import load_strictly
 from binocula.networks.weight_files import IMAGENET, read_weights
@@ -179,7 +179,7 @@ def build_backbone(
         _load_file(backbone, file, options)
     elif pretrained:
         backbone.origin = hub_origin(cut.source, body.pretrained_cfg)
-    speed_up_linear_layers(body)
+    speed_up(body)
     return backbone
 
 

@@ -134,6 +134,12 @@ class Network(nn.Module):
                 order = self.backbone.memory_format(parameter.device)
                 parameter.data = parameter.data.clone(memory_format=order)
 
+    @property
+    def reentrant(self) -> bool:
+        """Whether several threads may predict with it at once. Adapters and hooks keep state."""
+        hooked = any(m._forward_hooks or m._forward_pre_hooks for m in self.modules())
+        return not (self.architecture.own or self.architecture.adapters or hooked)
+
     def crops(self, images: Tensor, counts: Sequence[int]) -> list[Tensor]:
         """What the backbone looks at: each crop at its size, mirrored if it is a left eye's."""
         crops = []

@@ -1,26 +1,19 @@
-"""Decoded images on disk, memory-mapped, so that each file is decoded once.
+"""Prepared images in the disk cache, so that each file is decoded once.
 
-A shard is a file of pixels and a file of keys. Both are renamed into place, the keys last, and
-never changed, so neither a second run nor a kill can expose half of one. A file that needs its
-cohort's bit depth has its span listed, and its pixels under a key that ends in the depth.
-Images without an identity, such as arrays, stay in memory and leave nothing on disk.
+A file that needs its cohort's bit depth has its span listed, and its pixels under a key that ends
+in the depth. Images without an identity, such as arrays, stay in memory and leave nothing on disk.
 """
 
 import hashlib
 import json
-import os
-import shutil
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from platformdirs import user_cache_path
 
 from binocula.data.images.close_views import prepared_width
 from binocula.data.images.depth import Scale, Span
@@ -32,23 +25,14 @@ from binocula.data.images.preparation import (
     read_many,
 )
 from binocula.data.images.sources import ImageSource
+from binocula.data.shards import Shard, Shards
 from binocula.files import writing_file
 from binocula.progress import track
 from binocula.ranks import ranks, share, wait
 
-_SHARD_BYTES = 2**27
+_SHARD_BYTES = 2**26
 _IN_MEMORY = "memory-"
 _Files = Sequence[tuple[str, ImageSource]]  # by key
-
-
-def cache_folder() -> Path:
-    root = os.environ.get("BINOCULA_CACHE") or user_cache_path("binocula", appauthor=False)
-    return Path(root) / "decoded-images"
-
-
-def clear_cache() -> None:
-    if cache_folder().exists():
-        shutil.rmtree(cache_folder())
 
 
 @dataclass
@@ -60,13 +44,16 @@ class ImageStack:
 
     size: int
     close_views: bool
-    shards: list[Path | Pixels]
+    shards: list[Shard | Pixels]
     places: NDArray[np.int64]
     digests: list[str]
     failures: dict[int, str]
     decoded: int
     bit_depth: int | None
-    _maps: dict[int, Pixels] = field(default_factory=dict)
+
+    @property
+    def on_disk(self) -> bool:
+        return all(isinstance(shard, Shard) for shard in self.shards)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -78,15 +65,10 @@ class ImageStack:
         batch = np.empty(
             (len(places), self.size, prepared_width(self.size, self.close_views), 3), np.uint8
         )
-        for slot, (shard, row) in enumerate(places.tolist()):
-            if shard not in self._maps:
-                held = self.shards[shard]
-                self._maps[shard] = np.load(held, mmap_mode="r") if isinstance(held, Path) else held
-            batch[slot] = self._maps[shard][row]
+        for shard in np.unique(places[:, 0]):
+            inside = places[:, 0] == shard
+            batch[inside] = self.shards[shard][places[inside, 1]]
         return batch
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_maps": {}}  # a worker maps the files for itself
 
 
 def load_images(
@@ -132,11 +114,9 @@ class _Store:
     """The cache of one size. By key: an image's shard, row and digest, or a file's span."""
 
     def __init__(self, size: int, close_views: bool) -> None:
-        self.folder = cache_folder() / f"v{PREPROCESSING_VERSION}-{size}{'-close' * close_views}"
-        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        self.shards: list[Path | Pixels] = []
-        self._indexes: set[Path] = set()
+        self._disk = Shards(f"v{PREPROCESSING_VERSION}-{size}{'-close' * close_views}")
+        self.shards: list[Shard | Pixels] = []
+        self._numbers: dict[Shard, int] = {}
         self.places: dict[str, tuple[int, int, str]] = {}
         self.spans: dict[str, Span] = {}
         self.reasons: dict[str, str] = {}
@@ -155,7 +135,9 @@ class _Store:
     def _add(
         self, files: _Files, read: Callable[[ImageSource], Pixels | Span], on_disk: bool = True
     ) -> None:
-        needed = {k: source for k, source in files if k not in self.places and k not in self.spans}
+        needed = {
+            key: source for key, source in files if not self._place(key) and key not in self.spans
+        }
         if not needed:
             return
         results = track(read_many(read, list(needed.values())), "Reading images", len(needed))
@@ -175,35 +157,35 @@ class _Store:
             self._keep(fresh, on_disk)
         spans = {key: astuple(self.spans[key]) for key in needed if key in self.spans}
         if spans and on_disk:
-            with writing_file(self.folder / f"{uuid.uuid4().hex}.spans") as draft:
+            with writing_file(self._disk.folder / f"{uuid.uuid4().hex}.spans") as draft:
                 draft.write_text(json.dumps(spans))
 
     def _keep(self, images: dict[str, Pixels], on_disk: bool) -> None:
         if on_disk:
-            self._register(_write_shard(self.folder, images))
+            self._disk.add(images, list(map(pixel_digest, images.values())))
+            for key in images:
+                self._place(key)
             return
         for row, (key, pixels) in enumerate(images.items()):
             self.places[key] = len(self.shards), row, pixel_digest(pixels)
         self.shards.append(np.stack(list(images.values())))
 
     def _look(self) -> None:
-        for index in sorted(self.folder.glob("*.keys")):
-            if index not in self._indexes:
-                self._register(index)
-        for listing in self.folder.glob("*.spans"):
+        self._disk.look()
+        for listing in self._disk.folder.glob("*.spans"):
             with suppress(OSError, ValueError):
                 self.spans |= {
                     k: Span(*ends) for k, ends in json.loads(listing.read_text()).items()
                 }
 
-    def _register(self, index: Path) -> None:
-        with suppress(OSError, ValueError, EOFError):  # a damaged shard is decoded again
-            entries = [line.split() for line in index.read_text().splitlines()]
-            if len(np.load(index.with_suffix(".npy"), mmap_mode="r")) == len(entries):
-                shard = len(self.shards)
-                self.places |= {k: (shard, row, digest) for row, (k, digest) in enumerate(entries)}
-                self.shards.append(index.with_suffix(".npy"))
-                self._indexes.add(index)
+    def _place(self, key: str) -> bool:
+        """Whether the image is at hand; if it is on disk, it gets its place."""
+        if key not in self.places and (entry := self._disk.find(key)):
+            if entry.shard not in self._numbers:
+                self._numbers[entry.shard] = len(self.shards)
+                self.shards.append(entry.shard)
+            self.places[key] = self._numbers[entry.shard], entry.row, entry.note
+        return key in self.places
 
 
 def _key(source: ImageSource, position: int) -> str:
@@ -218,12 +200,3 @@ def _digest(data: bytes) -> str:
 def pixel_digest(pixels: Pixels) -> str:
     """Of the whole frame, whatever lies beside it."""
     return _digest(pixels[:, : len(pixels)].tobytes())
-
-
-def _write_shard(folder: Path, images: dict[str, Pixels]) -> Path:
-    index = folder / f"{uuid.uuid4().hex}.keys"
-    with writing_file(index.with_suffix(".npy")) as draft, draft.open("wb") as file:
-        np.save(file, np.stack(list(images.values())))
-    with writing_file(index) as draft:
-        draft.write_text("".join(f"{key} {pixel_digest(p)}\n" for key, p in images.items()))
-    return index

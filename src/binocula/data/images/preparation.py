@@ -14,6 +14,7 @@ from binocula.data.images.close_views import with_close_views
 from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
 from binocula.data.images.sources import EncodedImage, ImageSource, Picture, explaining_failure
 from binocula.errors import BinoculaError
+from binocula.threads import in_order
 
 Pixels = NDArray[np.uint8]
 Found = TypeVar("Found")
@@ -54,10 +55,14 @@ def prepare_or_span(source: ImageSource, size: int, close_views: bool) -> Pixels
 
 
 def prepare_many(
-    sources: Sequence[ImageSource | None], size: int, bit_depth: int | None, close_views: bool
+    sources: Sequence[ImageSource | None],
+    size: int,
+    bit_depth: int | None,
+    close_views: bool,
+    overlap: bool = True,
 ) -> Iterator[Pixels | str]:
     read = partial(prepare, size=size, bit_depth=bit_depth, close_views=close_views)
-    return read_many(read, sources)
+    return read_many(read, sources, overlap)
 
 
 def find_scale(
@@ -73,9 +78,14 @@ def find_scale(
 
 
 def read_many(
-    read: Callable[[ImageSource], Found], sources: Sequence[ImageSource | None]
+    read: Callable[[ImageSource], Found],
+    sources: Sequence[ImageSource | None],
+    overlap: bool = True,
 ) -> Iterator[Found | str]:
-    """Reads in threads; the reason stands in for a bad picture."""
+    """Reads in threads; the reason stands in for a bad picture.
+
+    Without `overlap` they rest while the caller works, who may need every core at once.
+    """
 
     def attempt(source: ImageSource | None) -> Found | str:
         try:
@@ -84,6 +94,9 @@ def read_many(
             return str(error)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        if overlap:
+            yield from in_order(pool, attempt, sources, _AT_ONCE)
+            return
         for start in range(0, len(sources), _AT_ONCE):
             yield from list(pool.map(attempt, sources[start : start + _AT_ONCE]))
 
