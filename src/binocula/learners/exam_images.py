@@ -15,7 +15,7 @@ from binocula.data.images.close_views import prepared_width
 from binocula.data.images.reexport import Reexported
 from binocula.data.images.sources import ImageSource
 from binocula.learners.training_set import Indices, TrainingSet
-from binocula.networks.batches import Batch, ImageFunction, batch_size
+from binocula.networks.batches import Batch, ImageFunction, batch_size, in_halves
 from binocula.networks.devices import sent
 from binocula.networks.network import Network, as_input
 from binocula.networks.workers import side_by_side, worker_count
@@ -54,22 +54,27 @@ class ExamImages:
 
     def run(self, function: ImageFunction, exams: Indices, mask: Tensor | None = None) -> Tensor:
         """As `map`, for one batch."""
-        return self.batch(exams, mask).run(function).cpu()
+
+        def of(part: slice) -> Tensor:
+            return self.batch(exams[part], None if mask is None else mask[part]).run(function).cpu()
+
+        return torch.cat(list(in_halves(of, slice(0, len(exams)))))
 
     def by_blocks(
         self, work: Callable[[Indices], Tensor], exams: Indices, what: str, reentrant: bool
     ) -> Tensor:
         """Joins what `work` gives for each batch of exams. If `reentrant`, several run at once."""
         step = max(1, batch_size(self.stack.size, self.device) // len(self.data.layout.views))
-        starts = share(range(0, len(exams), step))
+        own = share(range(len(exams)))  # first, since each rank's GPU may take another step
+        starts, end = own[::step], own[-1] + 1 if own else 0
         workers = worker_count(self.device, len(starts), reentrant)
-        parts = side_by_side(lambda s: (s, work(exams[s : s + step])), starts, workers)
+        parts = side_by_side(lambda s: (s, work(exams[s:end][:step])), starts, workers)
         parts = track(parts, what, len(starts)) if what else parts
         whole = torch.empty(0)
         for start, part in gather(parts):
             if not start:
                 whole = part.new_empty(len(exams), *part.shape[1:])
-            whole[start : start + step] = part
+            whole[start : start + len(part)] = part
         return whole
 
     def _pixels(self, rows: Indices) -> Tensor:

@@ -45,7 +45,9 @@ class FeatureCache:
             else:
                 keys[exam, view] = key
         if keys:
-            features[lacking] = images.run(self._network.features, exams, lacking)[lacking]
+            some = lacking.any(1)
+            found = images.run(self._network.features, exams[some.numpy()], lacking[some])
+            features[lacking] = found[lacking[some]]
             self._keep({key: features[slot].numpy() for slot, key in keys.items()})
         return features
 

@@ -38,12 +38,10 @@ def run_batch(
     count: int,
     images: dict[Slot, Pixels | str],
     refusing: bool = True,
-    watched: bool = False,
 ) -> BatchOutputs:
     """`images` has each (exam, view)'s pixels, or the reason why there are none.
 
-    Unless `refusing`, what would be refused as unfamiliar only gets a warning. The batch,
-    with its feature maps, is kept only if it is `watched`.
+    Unless `refusing`, what would be refused as unfamiliar only gets a warning.
     """
     layout, size = description.layout, description.size
     width = prepared_width(size, description.close_views)
@@ -65,8 +63,7 @@ def run_batch(
         outputs, features = batch.outputs(networks).cpu(), by_slot(batch.features[first], mask)
     appearance = replace(appearance, features=telling(first, features))
     warnings = image_warnings(description, appearance, mask)
-    kept = batch if watched else None
-    return BatchOutputs(mask, outputs.double(), appearance, unread | refusals, warnings, kept)
+    return BatchOutputs(mask, outputs.double(), appearance, unread | refusals, warnings, batch)
 
 
 def accepted(

@@ -12,9 +12,9 @@ from binocula.data.cohort import Cohort
 from binocula.data.images.cache import pixel_digest
 from binocula.data.images.preparation import Pixels, find_scale, prepare_many
 from binocula.model.description import Description
-from binocula.model.inference import BatchOutputs, Slot, run_batch
+from binocula.model.inference import BatchOutputs, run_batch
 from binocula.model.pooling import Slots
-from binocula.networks.batches import batch_size
+from binocula.networks.batches import batch_size, in_halves
 from binocula.networks.network import Network, as_input
 from binocula.networks.workers import side_by_side, worker_count
 from binocula.outcomes import EYES
@@ -73,23 +73,25 @@ def run_photographs(
     )
     digests: dict[int, str] = {}
 
-    def with_images(rows: Slots) -> tuple[Slots, dict[Slot, Pixels | str]]:
-        return rows, {(exam, view): next(decoded) for exam, view in np.argwhere(rows >= 0).tolist()}
+    def with_images(rows: Slots) -> tuple[Slots, dict[int, Pixels | str]]:
+        return rows, {row: next(decoded) for row in rows[rows >= 0].tolist()}
 
-    def run(block: tuple[Slots, dict[Slot, Pixels | str]]) -> tuple[Slots, BatchOutputs]:
+    def run(block: tuple[Slots, dict[int, Pixels | str]]) -> list[tuple[Slots, BatchOutputs]]:
         rows, images = block
-        digests.update(
-            {rows[s]: pixel_digest(p) for s, p in images.items() if not isinstance(p, str)}
-        )
-        return rows, run_batch(description, networks, len(rows), images, refusing, bool(watcher))
+        digests.update({r: pixel_digest(p) for r, p in images.items() if not isinstance(p, str)})
 
-    found = []
-    for rows, seen in track(
-        side_by_side(run, map(with_images, blocks), workers), "Predicting", len(blocks)
-    ):
-        if watcher:
-            watcher(seen, rows)
-        found.append((rows, replace(seen, batch=None)))
+        def of(exams: slice) -> tuple[Slots, BatchOutputs]:
+            part = rows[exams]
+            shown = {(e, v): images[part[e, v]] for e, v in np.argwhere(part >= 0).tolist()}
+            seen = run_batch(description, networks, len(part), shown, refusing)
+            if watcher:
+                watcher(seen, part)
+            return part, replace(seen, batch=None)
+
+        return list(in_halves(of, slice(0, len(rows))))
+
+    done = side_by_side(run, map(with_images, blocks), workers)
+    found = [part for parts in track(done, "Predicting", len(blocks)) for part in parts]
     found, digests = list(gather(found)), dict(gather(digests.items()))
     for rows, seen in found:
         refusals |= {int(rows[slot]): reason for slot, reason in seen.refusals.items()}

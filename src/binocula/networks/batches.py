@@ -1,15 +1,21 @@
 """Exams as batches of images, ordered by view, and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from binocula.errors import BinoculaError
 from binocula.networks.devices import sent
 from binocula.networks.network import Maps, Network
 
 ImageFunction = Callable[[Tensor, Sequence[int]], Tensor]  # of images and each view's count
+Found = TypeVar("Found")
+OUT_OF_MEMORY = "The GPU ran out of memory. Close other programs that use it, or pass --device cpu."
+_BYTES_AT_224 = 12_000_000  # an image's activations in the pretrained recipes
 
 
 @dataclass(frozen=True)
@@ -59,4 +65,19 @@ def by_slot(values: Tensor, mask: Tensor) -> Tensor:
 
 def batch_size(size: int, device: torch.device) -> int:
     """Images to predict at once: on a CPU, few enough that the activations stay in its cache."""
-    return max(2, min(2048, (8 if device.type == "cpu" else 256) * 224**2 // size**2))
+    at_224 = 8 if device.type == "cpu" else 64
+    if device.type == "cuda":
+        at_224 = min(256, torch.cuda.mem_get_info(device)[0] // 2 // _BYTES_AT_224)
+    return max(2, min(2048, at_224 * 224**2 // size**2))
+
+
+def in_halves(work: Callable[[slice], Found], exams: slice) -> Iterator[Found]:
+    """What `work` gives for the exams at once or, where memory runs out, for ever smaller parts."""
+    with suppress(torch.OutOfMemoryError):  # once it is handled, its tensors are free again
+        yield work(exams)
+        return
+    if exams.stop - exams.start < 2:
+        raise BinoculaError(OUT_OF_MEMORY)
+    middle = (exams.start + exams.stop) // 2
+    yield from in_halves(work, slice(exams.start, middle))
+    yield from in_halves(work, slice(middle, exams.stop))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from binocula.errors import BinoculaError
+from binocula.progress import say
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -18,6 +19,14 @@ def choose_device(name: str | None = None) -> torch.device:
         present and (device.index or 0) < torch.accelerator.device_count()
     ):
         raise BinoculaError(f"This machine has no device {name}.")
+    if device.type == "cuda" and (fault := _fault_of(device)):
+        advice = (
+            f"This PyTorch cannot use the GPU ({fault}). The README says how to get one that can."
+        )
+        if name or _under_torchrun():
+            raise BinoculaError(advice)
+        say(f"Note: running on the CPU. {advice}")
+        return torch.device("cpu")
     if not _under_torchrun() or device.type == "cpu":
         return device
     if name not in (None, "cuda"):
@@ -25,6 +34,16 @@ def choose_device(name: str | None = None) -> torch.device:
     if device.type == "cuda":
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")  # ranks cannot exchange other devices' tensors
+
+
+def _fault_of(device: torch.device) -> str:
+    """A wheel has kernels for some cards only, and says so when the first one runs."""
+    try:
+        ones = torch.ones(1, 1, 3, 3, device=device)
+        torch.nn.functional.conv2d(ones + 1, ones).item()
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0]
+    return ""
 
 
 def _under_torchrun() -> bool:

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 from binocula.errors import BinoculaError
 
 DEPTHS = (8, 10, 12, 14, 16)
+_ROWS_AT_ONCE = 256
 _GLINTS = 0.005  # the share of a picture's pixels that may clip
 
 
@@ -57,13 +58,14 @@ class Samples:
     def eight_bit(self, bit_depth: int | None) -> Image.Image:
         """Upright RGB, with all channels scaled alike and never by the picture's own range."""
         bits, values = self.bits or bit_depth or 16, self.values
-        if values.max() > 2**bits - 1:
-            if (span := self.span()).body > bits:
-                untrue = f"its values exceed the {bits} bits that it declares"
-                raise BinoculaError(untrue if self.bits else span.refusal(bits))
-            values = values.clip(max=2**bits - 1)
-        scaled = values >> (bits - 8) if bits >= 8 else values << (8 - bits)
-        image = Image.fromarray(scaled.astype(np.uint8)).convert("RGB")
+        if values.max() > 2**bits - 1 and (span := self.span()).body > bits:
+            untrue = f"its values exceed the {bits} bits that it declares"
+            raise BinoculaError(untrue if self.bits else span.refusal(bits))
+        image = Image.new("RGB", values.shape[1::-1])
+        for top in range(0, len(values), _ROWS_AT_ONCE):  # no second copy of a large picture
+            band = values[top : top + _ROWS_AT_ONCE].clip(max=2**bits - 1)
+            scaled = band >> (bits - 8) if bits >= 8 else band << (8 - bits)
+            image.paste(Image.fromarray(scaled.astype(np.uint8)), (0, top))
         image.getexif()[ExifTags.Base.Orientation] = self.orientation
         ImageOps.exif_transpose(image, in_place=True)
         return ImageOps.invert(image) if self.inverted else image

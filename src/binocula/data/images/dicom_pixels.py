@@ -12,6 +12,7 @@ from PIL import Image
 from binocula.data.images import dicom, jpeg
 from binocula.data.images.depth import Samples
 from binocula.data.images.formats import check_area
+from binocula.data.images.large import before_decoding
 from binocula.errors import BinoculaError
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def decode(file: BinaryIO, size: int) -> Image.Image | Samples:
     from pydicom import dcmread, encaps, uid
     from pydicom.pixels.utils import pixel_array
 
-    _check_header(dicom.read_header(file))
+    _check_header(header := dicom.read_header(file))
+    before_decoding(header.Columns, header.Rows)
     dataset = dcmread(file)
     if "PixelData" not in dataset:
         raise BinoculaError(jpeg.TRUNCATED)

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from binocula.data.images import jpeg
 from binocula.data.images.depth import DEPTHS, Samples
+from binocula.data.images.large import before_decoding
 from binocula.errors import BinoculaError
 
 MAX_PIXELS = 100_000_000
@@ -31,10 +32,11 @@ def may_need_depth(file: BinaryIO) -> bool:
 
 def decode(file: BinaryIO, size: int) -> Image.Image | Samples:
     image = _open(file)
+    jpeg.drafted(image, size)
+    before_decoding(*image.size)
     if _is_deep(image):  # Pillow keeps only the high bytes of 16-bit colour
         file.seek(0)
         return (_deep_png if image.format == "PNG" else _deep_tiff)(file.read(), image)
-    jpeg.drafted(image, size)
     if image.format in ("JPEG", "MPO"):
         jpeg.check_filled(image)
     return upright_rgb(image)
@@ -43,9 +45,10 @@ def decode(file: BinaryIO, size: int) -> Image.Image | Samples:
 def upright_rgb(image: Image.Image) -> Image.Image:
     """It may change `image`. What is fully transparent becomes black, unless all of it is."""
     ImageOps.exif_transpose(image, in_place=True)
-    if image.has_transparency_data and (colour := image.convert("RGBA")).getbbox():
-        image = Image.new("RGB", image.size)
-        image.paste(colour, mask=colour.getchannel("A").point(lambda alpha: 255 * (alpha > 0)))
+    if image.has_transparency_data:
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
+        if image.getbbox():
+            image.paste(0, mask=image.getchannel("A").point(lambda alpha: 255 * (alpha == 0)))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from binocula.data.images.close_views import with_close_views
 from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
+from binocula.data.images.large import among_others
 from binocula.data.images.sources import EncodedImage, ImageSource, Picture, explaining_failure
 from binocula.errors import BinoculaError
 from binocula.threads import in_order
@@ -29,7 +30,7 @@ CLOSE_VIEWS = (
     "bit_depth, close_views=True)."
 )
 PREPROCESSING_VERSION = 3  # part of the cache's key
-_AT_ONCE = 64
+_AT_ONCE, _THREADS = 64, 8
 
 
 def prepare(
@@ -89,11 +90,11 @@ def read_many(
 
     def attempt(source: ImageSource | None) -> Found | str:
         try:
-            return read(source) if source else "no image"
+            return among_others(partial(read, source)) if source else "no image"
         except BinoculaError as error:
             return str(error)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
         if overlap:
             yield from in_order(pool, attempt, sources, _AT_ONCE)
             return

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -21,7 +22,7 @@ from binocula.learners.gradient.epochs import OthersChoice
 from binocula.learners.gradient.schedule import Stage
 from binocula.learners.learner import Curve, Task
 from binocula.learners.training_set import Indices
-from binocula.networks.batches import Batch
+from binocula.networks.batches import OUT_OF_MEMORY, Batch
 from binocula.networks.devices import sent
 from binocula.networks.network import Network
 from binocula.progress import say, track
@@ -85,6 +86,16 @@ class Run:
         return math.ceil(units / (replicas.whole_batch(self.batch) * self._units))
 
 
+@contextmanager
+def _explaining_overflow() -> Iterator[None]:
+    """A smaller batch would be another training, so it is not halved."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise BinoculaError(f"{OUT_OF_MEMORY} A smaller --size needs less.") from None
+
+
+@_explaining_overflow()
 def run_stage(
     network: Network,
     objective: nn.Module,
