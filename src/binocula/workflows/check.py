@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from binocula.data.cache_folder import cache_folder
 from binocula.data.cohort import Cohort, censoring_of
 from binocula.data.fields import IDENTIFYING, POSSIBLE_NAMES, REFRACTION, field_of, key_of
-from binocula.data.images.cache import ImageStack, cache_folder, load_images
+from binocula.data.images.cache import ImageStack, load_images
 from binocula.data.problems import Problem
 from binocula.errors import printable
 from binocula.files import PathLike, write_csv, write_text
