@@ -79,7 +79,8 @@ def tune(train: str, test: str, out: str, targets: str, size: str, epochs: str) 
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     steps = int(epochs) * -(-len(pixels) // BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-4, steps, pct_start=0.15)
-    halved = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    halved = DEVICE == "cuda" or (wide and torch.cpu._is_avx512_bf16_supported())
     for _ in range(int(epochs)):
         for rows in torch.randperm(len(pixels)).split(BATCH):
             images = normalised(augmented(as_input(pixels[rows])))

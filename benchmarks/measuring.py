@@ -20,13 +20,21 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times[-repeats:])
 
 
-def process(*arguments: object) -> dict[str, float]:
-    """Python with these arguments and an empty image cache. Memory leaves out mapped files."""
-    with tempfile.TemporaryDirectory() as cache:
+def process(
+    *arguments: object, source: Path | None = None, cache: Path | None = None, cap_gb: float = 0
+) -> dict[str, float]:
+    """Python with these arguments, by default with an empty cache. Memory leaves out mapped files.
+
+    `source` is the src folder of another checkout.
+    """
+    with tempfile.TemporaryDirectory() as empty:
+        settings = {"BINOCULA_CACHE": str(cache or empty)}
+        settings |= {"PYTHONPATH": str(source)} if source else {}
+        capped = ["prlimit", f"--data={int(cap_gb * 1e9)}"] if cap_gb else []
         start, peak = time.perf_counter(), 0.0
         child = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            env=os.environ | {"BINOCULA_CACHE": cache},
+            [*capped, sys.executable, *map(str, arguments)],
+            env=os.environ | settings,
             stdout=subprocess.DEVNULL,
         )
         while child.poll() is None:
@@ -37,8 +45,8 @@ def process(*arguments: object) -> dict[str, float]:
         return {"seconds": time.perf_counter() - start, "peak GB": peak}
 
 
-def command(*arguments: object) -> dict[str, float]:
-    return process("-m", "binocula", *arguments)
+def command(*arguments: object, **options) -> dict[str, float]:
+    return process("-m", "binocula", *arguments, **options)
 
 
 def _own_memory(pid: int) -> float:

@@ -1,7 +1,6 @@
-"""The plain way to do each job, with Pillow, a DataLoader and a textbook PyTorch loop.
+"""The first script that a user would write, with Pillow, a DataLoader and a textbook PyTorch loop.
 
 python benchmarks/plain.py predict FOLDER OUT.csv
-python benchmarks/plain.py train SHEET OUT
 """
 
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import timm
 import torch
 import torchvision
 from PIL import Image
@@ -59,28 +59,17 @@ def train_epoch(network: nn.Module, data: Photographs, device: str = "cpu") -> N
 
 
 @torch.no_grad()
-def outputs(network: nn.Module, data: Photographs, workers: int = 0) -> np.ndarray:
-    loader = DataLoader(data, batch_size=32, num_workers=workers)
+def outputs(network: nn.Module, data: Photographs) -> np.ndarray:
+    loader = DataLoader(data, batch_size=32)
     return torch.cat([network.eval()(images) for images, _ in loader]).numpy()
 
 
-def predict(folder: str, out: str, workers: str = "0") -> None:
-    """The weights are random, which costs the same as trained ones."""
+def predict(folder: str, out: str) -> None:
+    """It sees the whole frame alone. The weights are random, which costs the same as trained ones."""
     paths = sorted(Path(folder).glob("*.jpg"))
-    found = outputs(torchvision.models.resnet18(num_classes=2), Photographs(paths), int(workers))
+    found = outputs(timm.create_model("convnext_atto", num_classes=2), Photographs(paths))
     pd.DataFrame(found, paths, ["se", "al"]).to_csv(out)
 
 
-def train(sheet: str, out: str) -> None:
-    """What `--recipe quick` replaces: ridge regression on the same frozen network."""
-    import timm
-    from sklearn.linear_model import RidgeCV
-
-    network = timm.create_model("convnext_atto.d2_in1k", pretrained=True, num_classes=0)
-    data = labelled(Path(sheet))
-    ridge = RidgeCV(np.logspace(-1, 4, 9)).fit(outputs(network, data), data.labels)
-    np.save(out, ridge.coef_)
-
-
 if __name__ == "__main__":
-    {"predict": predict, "train": train}[sys.argv[1]](*sys.argv[2:])
+    predict(*sys.argv[2:])

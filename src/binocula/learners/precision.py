@@ -2,6 +2,7 @@
 
 import torch
 from torch import nn
+from torch.backends import cpu
 
 from binocula.networks.backbones import Plain
 from binocula.networks.network import Network
@@ -21,5 +22,7 @@ def _bfloat16(device: torch.device, wanted: bool) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        # The second test follows ATEN_CPU_CAPABILITY, where the first asks the hardware.
+        wide = torch.cpu._is_avx512_bf16_supported() and cpu.get_cpu_capability() == "AVX512"
+        native = device.type == "cpu" and wide
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
