@@ -65,7 +65,7 @@ def outputs(network: nn.Module, data: Photographs) -> np.ndarray:
 
 
 def predict(folder: str, out: str) -> None:
-    """It sees the whole frame alone. The weights are random, which costs the same as trained ones."""
+    """It sees the whole frame alone. Random weights cost the same as trained ones."""
     paths = sorted(Path(folder).glob("*.jpg"))
     found = outputs(timm.create_model("convnext_atto", num_classes=2), Photographs(paths))
     pd.DataFrame(found, paths, ["se", "al"]).to_csv(out)

@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from binocula.calibration.fusion import pooled
@@ -14,7 +15,7 @@ from binocula.learners.gradient.schedule import Stage
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.probe import Probe
 from binocula.learners.training_set import Indices, TrainingSet
-from binocula.networks.network import Architecture
+from binocula.networks.network import Architecture, Network
 from binocula.outcomes import Layout
 from binocula.ranks import from_leader
 
@@ -50,6 +51,7 @@ class FineTuning(Learner):
             network = start.networks[0].thawed()
             name = f"fine-tuning {fold + 1} of {self.folds}"
             curves.append(run_stage(network, objective, self.stage, run, name))
+            _round_weights(network)
             outputs[unseen] = task.images.map(network, unseen)
             if not fold and task.earlier:
                 judge = partial(_relative_loss, data, outputs, task.earlier[0].outputs, unseen)
@@ -69,6 +71,14 @@ class FineTuning(Learner):
             f"with AdamW and augmentation for {self.stage}, once for each of {self.folds} inner "
             "folds."
         )
+
+
+@torch.no_grad()
+def _round_weights(network: Network) -> None:
+    """To float16's precision, which halves their file. Calibration sees the rounded network."""
+    for weights in network.backbone.parameters():
+        if weights.ndim > 1 and weights.requires_grad:
+            weights.copy_(weights.half())
 
 
 def _relative_loss(data: TrainingSet, outputs: Tensor, rival: Tensor, unseen: Indices) -> float:

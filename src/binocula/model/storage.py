@@ -42,7 +42,7 @@ Report = Mapping[str, Any]  # by file name: bytes for a PNG, and otherwise text
 def write_model(
     output: Output, description: Description, networks: Networks, report: Report
 ) -> None:
-    state = _container(networks).state_dict()
+    state = {name: _compact(tensor) for name, tensor in _container(networks).state_dict().items()}
     state |= own_networks.trial_features(networks, len(description.layout.views))
     weights = safetensors.torch.save({k: v.cpu().contiguous().clone() for k, v in state.items()})
     contents = description.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
@@ -155,6 +155,12 @@ def _checksum(contents: dict[str, Any]) -> str:
 
     values = json.loads(json.dumps(contents), parse_int=number, parse_float=number)
     return _digest(json.dumps(values).encode())
+
+
+def _compact(tensor: Tensor) -> Tensor:
+    """As float16 where that loses nothing. Loading widens it again."""
+    halves = tensor.dtype == torch.float32 and tensor.ndim > 1
+    return tensor.half() if halves and torch.equal(tensor.half().float(), tensor) else tensor
 
 
 def _container(networks: Networks) -> nn.Module:
