@@ -33,7 +33,7 @@ def side_by_side(
         return
     try:
         with ThreadPoolExecutor(
-            workers, initializer=_confine, initargs=[threads // workers]
+            workers, initializer=_confine, initargs=(threads // workers,)
         ) as pool:
             yield from in_order(pool, work, items, ahead=2 * workers)
     finally:
