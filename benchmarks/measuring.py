@@ -25,20 +25,22 @@ def process(
 ) -> dict[str, float]:
     """Python with these arguments, by default with an empty cache. Memory leaves out mapped files.
 
-    `source` is the src folder of another checkout.
+    `source` is the src folder of another checkout. A process that passes `cap_gb` is killed.
     """
     with tempfile.TemporaryDirectory() as empty:
         settings = {"BINOCULA_CACHE": str(cache or empty)}
         settings |= {"PYTHONPATH": str(source)} if source else {}
-        capped = ["prlimit", f"--data={int(cap_gb * 1e9)}"] if cap_gb else []
         start, peak = time.perf_counter(), 0.0
         child = subprocess.Popen(
-            [*capped, sys.executable, *map(str, arguments)],
+            [sys.executable, *map(str, arguments)],
             env=os.environ | settings,
             stdout=subprocess.DEVNULL,
         )
         while child.poll() is None:
             peak = max(peak, _own_memory(child.pid))
+            if 0 < cap_gb < peak:
+                child.kill()
+                raise MemoryError(f"Killed at {peak:.2f} GB.")
             time.sleep(0.02)
         if child.returncode:
             raise subprocess.CalledProcessError(child.returncode, child.args)
