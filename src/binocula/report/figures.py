@@ -90,7 +90,7 @@ class Figures:
                 entries.append((drawn[0], method))
             axes.set_yticks(places, labels)
             axes.set_ylim(len(names) - 0.5, -0.5)
-            legend(axes, entries)
+            legend(axes, entries, _BESIDE_LABELS - 0.5)
 
         def draw(axes: Axes, part: pd.DataFrame) -> None:
             (points if names else boxes)(axes, part)

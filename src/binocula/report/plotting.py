@@ -113,10 +113,10 @@ def wrapped(text: str, inches: float, points: float = 9) -> str:
     return "\n".join(lines)
 
 
-def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
+def legend(axes: Axes, entries: Sequence[tuple[Artist, str]], width: float = PANEL - 1.2) -> None:
     """Under the panel, where it covers no curve."""
     named = [artist for artist, _ in entries]
-    labels = [wrapped(label, PANEL - 1.2, 8) for _, label in entries]
+    labels = [wrapped(label, width, 8) for _, label in entries]
     below = axes.transAxes + ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
     axes.legend(
         named, labels, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderpad=0
