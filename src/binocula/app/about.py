@@ -6,18 +6,11 @@ from typing import Any
 from binocula.app.station import Station
 from binocula.app.typed import REFRACTION_HINT
 from binocula.app.uploads import MAX_UPLOAD
-from binocula.app.wording import (
-    amount,
-    capitalised,
-    inside,
-    label,
-    listed,
-    measured_label,
-    view_label,
-)
+from binocula.app.wording import amount, capitalised, inside, label, measured_label, view_label
 from binocula.data.covariates import Covariate
 from binocula.model.card import SIMULATED, training_summary
 from binocula.outcomes import QUANTITIES, SE, Layout
+from binocula.phrases import listed
 
 _HEAT_MAP_KEY = (
     "Cyan marks the places that moved this prediction most, up or down; the stronger the cyan, "

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from binocula.app.findings import Findings
-from binocula.app.wording import amount, inside, label, listed, view_name
+from binocula.app.wording import amount, inside, label, view_name
 from binocula.conditions import COMPARISONS
 from binocula.model.decisions import Row, side_of_threshold, view_of
 from binocula.model.referral_rules import percent
 from binocula.outcomes import Target
+from binocula.phrases import listed
 
 PREDICTED, TYPED, BOTH_EYES, ESTIMATED = "predicted", "typed", "both eyes", "other eye estimated"
 

@@ -10,9 +10,10 @@ from PIL import Image
 
 from binocula.app.owners import contradicts, owner_of, same_id
 from binocula.app.photographs import Photograph
-from binocula.app.wording import listed, view_name
+from binocula.app.wording import view_name
 from binocula.data.images.cache import ImageStack, pixel_digest
 from binocula.outcomes import EYES, Layout
+from binocula.phrases import listed
 from binocula.quality.duplicates import find_copies
 from binocula.quality.sides import CLEAR
 from binocula.reading.images.identities import identify

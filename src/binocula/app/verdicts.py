@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from binocula.app.findings import Findings
-from binocula.app.wording import amount, inside, label, listed, view_name
+from binocula.app.wording import amount, inside, label, view_name
 from binocula.conditions import COMPARISONS
 from binocula.model.decisions import (
     AGAIN,
@@ -16,6 +16,7 @@ from binocula.model.decisions import (
     view_of,
 )
 from binocula.model.referral_rules import Rule, percent
+from binocula.phrases import listed
 
 NOT_CLEARED = "Not cleared: photograph this patient again."
 _REFER = "Refer this patient for an eye examination."

@@ -1,7 +1,5 @@
 """Eyes, targets and amounts as the page names them."""
 
-from collections.abc import Iterable
-
 from binocula.outcomes import SE, Layout, Target
 
 _SIDES = {"OD": "right eye", "OS": "left eye"}
@@ -44,11 +42,6 @@ def amount(value: float, target: Target, unit: bool = True) -> str:
     if target.name == SE and round(value, 2) > 0:
         text = f"+{text}"
     return f"{text} {target.unit * unit}".strip().replace("-", "−")
-
-
-def listed(parts: Iterable[str]) -> str:
-    *first, last = parts
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def capitalised(text: str) -> str:

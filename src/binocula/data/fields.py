@@ -7,6 +7,7 @@ from functools import cache
 from binocula.data.eyes import parse_eye
 from binocula.data.numbers import tidy
 from binocula.errors import BinoculaError, nearest
+from binocula.phrases import column_option
 
 IDENTIFYING = ("patient", "eye", "view", "visit", "image")
 REFRACTION = ("se", "sphere", "cylinder")
@@ -59,7 +60,7 @@ def field_of(name: str) -> str:
 
 
 def missing_column(source: str, name: str, headers: Iterable[str]) -> BinoculaError:
-    remedy = f"Name one with --column {name}=HEADER"
+    remedy = f"Name one with {column_option(name, 'HEADER')}"
     if field_of(name) == "se":
         remedy += ", or two with --column sphere=HEADER --column cylinder=HEADER"
     return BinoculaError(

@@ -17,6 +17,7 @@ from binocula.networks.crops import cut
 from binocula.networks.low_rank import freeze_and_adapt
 from binocula.networks.own import Own
 from binocula.outcomes import Layout, Record
+from binocula.phrases import listed
 from binocula.settings import OWN
 
 Channels = Literal["rgb", "rg", "r"]
@@ -52,8 +53,7 @@ class Architecture(Record):
             "pole": "a view around the optic disc",
             "disc": "a close view of the disc",
         }
-        *others, last = (names[crop] for crop in self.crops)
-        return " and ".join(filter(None, [", ".join(others), last]))
+        return listed(names[crop] for crop in self.crops)
 
     @property
     def own(self) -> bool:

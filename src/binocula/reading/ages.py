@@ -9,9 +9,10 @@ import pandas as pd
 
 from binocula.data.numbers import is_missing, number_parser, parse_cells
 from binocula.data.problems import UNUSED, Problem
+from binocula.phrases import column_option
 from binocula.reading.date_columns import birth_fields, days_by_row
 from binocula.reading.dates import Days, ambiguity, from_serial, is_whole_date
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import Table
 
 AGE = "age"

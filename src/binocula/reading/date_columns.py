@@ -11,8 +11,9 @@ import pandas as pd
 
 from binocula.data.fields import key_of, words_of
 from binocula.errors import BinoculaError
+from binocula.phrases import column_option
 from binocula.reading.dates import Days, column_days, is_date, is_open_to_doubt, without_time
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.columns import Claim, Column, mostly
 from binocula.reading.sheets.tables import MEASURED, Part, Table
 from binocula.reading.unused import NOT_A_VISIT, sample_of

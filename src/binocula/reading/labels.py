@@ -16,8 +16,9 @@ from binocula.data.plausibility import implausible
 from binocula.data.problems import Problem
 from binocula.errors import BinoculaError
 from binocula.outcomes import AL, HIGH_MYOPIA, QUANTITIES, SE, Target
+from binocula.phrases import column_option
 from binocula.reading import refraction
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import Table
 
 _RESERVED = ("status", "method", "repeat", "fold")  # columns of the predictions

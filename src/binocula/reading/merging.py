@@ -8,8 +8,9 @@ import pandas as pd
 
 from binocula.data.numbers import tidy
 from binocula.data.problems import Problem
+from binocula.phrases import column_option
 from binocula.reading.date_columns import birth_fields
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.tables import Table
 from binocula.reading.unused import visit_like
 

@@ -1,7 +1,6 @@
 """The options of reading, which every command shares."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -108,17 +107,6 @@ class ReadingOptions:
             if not low <= high:
                 raise BinoculaError(f"--range {name}: write the lower end first, as in 0..120.")
         return {field_of(name): (low, high) for name, (low, high) in self.ranges.items()}
-
-
-def quoted(argument: str) -> str:
-    """As it can be pasted into a shell. Windows knows only double quotes."""
-    if re.fullmatch(r"[\w=+:./-]+", argument):
-        return argument
-    return shlex.quote(argument) if re.search(r'["$`!\\]', argument) else f'"{argument}"'
-
-
-def column_option(field: str, header: str) -> str:
-    return f"--column {quoted(f'{field}={header}')}"
 
 
 def names_source(name: str, source: str) -> bool:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from binocula.data.fields import field_of, letters_of, words_of
 from binocula.data.numbers import is_missing, tidy
+from binocula.phrases import column_option
 from binocula.reading.images.file_names import parse_file_name
 from binocula.reading.images.folders import ImageFile
 from binocula.reading.images.identities import contradicted_ids
 from binocula.reading.images.row_files import unescaped
-from binocula.reading.options import column_option
 from binocula.reading.sheets.tables import Table
 
 Doubts = Iterator[tuple[int, str, str]]  # the row, its field and the cause

@@ -10,6 +10,7 @@ from binocula.data.eyes import EYE_CODES_REMEDY, parse_eye
 from binocula.data.numbers import is_missing
 from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError
+from binocula.phrases import column_option
 from binocula.reading.dates import is_whole_date
 from binocula.reading.images.file_names import split_folders
 from binocula.reading.images.folder_join import FolderJoiner
@@ -17,7 +18,7 @@ from binocula.reading.images.folders import ImageFile
 from binocula.reading.images.identities import identify
 from binocula.reading.images.row_files import Files
 from binocula.reading.keys import occasion
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.patients import misspelt, of_another, shared_by_two
 from binocula.reading.sheets.tables import Table
 

@@ -10,8 +10,9 @@ from binocula.data.fields import words_of
 from binocula.data.numbers import is_missing
 from binocula.data.problems import UNUSED, Problem
 from binocula.outcomes import AL
+from binocula.phrases import column_option
 from binocula.reading.dates import days_of, is_whole_date
-from binocula.reading.options import ReadingOptions, column_option
+from binocula.reading.options import ReadingOptions
 from binocula.reading.sheets.columns import are_lengths, mostly
 from binocula.reading.sheets.tables import Table
 

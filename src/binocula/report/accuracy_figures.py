@@ -13,7 +13,8 @@ from sklearn.metrics import roc_curve
 from binocula.evaluation.metrics import Array
 from binocula.evaluation.subgroups import MIN_PATIENTS
 from binocula.outcomes import Target
-from binocula.report.counts import case_noun, counted
+from binocula.phrases import counted
+from binocula.report.counts import case_noun
 from binocula.report.numbers import number
 from binocula.report.plotting import COLOURS, GUIDE, Plot, legend, panels
 from binocula.report.scores import Scores

@@ -7,13 +7,10 @@ import pandas as pd
 from binocula.evaluation.scores import counted_cases
 from binocula.evaluation.study_results import StudyResults
 from binocula.outcomes import Target
+from binocula.phrases import counted
 from binocula.report.numbers import share
 
 _REASONS_SHOWN = 5
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def tested(study: StudyResults, target: Target) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from binocula.data.cohort import Cohort
 from binocula.outcomes import Target
+from binocula.phrases import counted
 
 
 def counts_of(cohort: Cohort, rows: Collection[int]) -> dict[str, int]:
@@ -15,10 +16,6 @@ def counts_of(cohort: Cohort, rows: Collection[int]) -> dict[str, int]:
     eyes = {"eye": len(chosen[["patient", "view"]].drop_duplicates())} if cohort.layout.eyes else {}
     exams = len(pictured[["patient", "exam"]].drop_duplicates())
     return {"patient": chosen["patient"].nunique(), **eyes, "exam": exams, "image": len(pictured)}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def in_words(cohort: Cohort, rows: Collection[int]) -> str:

@@ -8,7 +8,7 @@ from binocula.evaluation.study_results import StudyResults
 from binocula.learners.training_set import TrainingSet
 from binocula.model.card import training_summary
 from binocula.model.description import Description
-from binocula.report.methods import listed
+from binocula.phrases import listed
 
 _STRATIFIED = ", stratified on the rarest binary outcome"
 

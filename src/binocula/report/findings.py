@@ -10,7 +10,8 @@ from binocula.evaluation.scores import BASELINE
 from binocula.evaluation.statistics import EVERYONE, MEASURES
 from binocula.evaluation.study_results import StudyResults
 from binocula.outcomes import SE, Target
-from binocula.report.answers import counted, statuses_of, tested
+from binocula.phrases import counted
+from binocula.report.answers import statuses_of, tested
 from binocula.report.numbers import number, quantity, share
 from binocula.report.verdicts import against_baseline, between_methods, more_patients
 

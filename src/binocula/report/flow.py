@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from binocula.evaluation.study_results import StudyResults
+from binocula.phrases import counted
 from binocula.reading.selection import shareable
-from binocula.report.counts import counted, in_words
+from binocula.report.counts import in_words
 from binocula.report.flow_diagram import DEVELOPMENT, Stage, diagram
 from binocula.report.plotting import Plot
 from binocula.report.text_tables import Row, TextTable

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from matplotlib.figure import Figure
 
-from binocula.report.counts import counted
+from binocula.phrases import counted
 from binocula.report.plotting import drawing, wrapped
 
 DEVELOPMENT = "Development"

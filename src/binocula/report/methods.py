@@ -12,6 +12,7 @@ from binocula.evaluation.wording import intervals_text, test_text
 from binocula.learners.methods import METHODS
 from binocula.model.description import library_versions
 from binocula.outcomes import HIGH_MYOPIA, SE, Layout
+from binocula.phrases import listed
 from binocula.reading.selection import shareable
 
 _UNCHOSEN = 0.5  # the threshold where no patients could choose one
@@ -24,10 +25,6 @@ def with_methods(
     sentences = [*_data(study), *design, *_thresholds(study), intervals_text(study)]
     sentences += [test_text(study), _software(libraries)]
     return replace(study, methods_text=" ".join(filter(None, sentences)))
-
-
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _data(study: StudyResults) -> Iterator[str]:

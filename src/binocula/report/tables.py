@@ -10,7 +10,8 @@ from binocula.evaluation.statistics import EVERYONE, JOINT
 from binocula.evaluation.subgroups import MIN_PATIENTS
 from binocula.evaluation.wording import test_text
 from binocula.outcomes import Target
-from binocula.report.counts import case_noun, counted
+from binocula.phrases import counted
+from binocula.report.counts import case_noun
 from binocula.report.numbers import number, share
 from binocula.report.scores import HEADLINE, NAMES, Scores, estimate, name_of
 from binocula.report.text_tables import Cell, Row, TextTable

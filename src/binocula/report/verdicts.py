@@ -9,7 +9,7 @@ from binocula.evaluation.scores import BASELINE
 from binocula.evaluation.statistics import COMPARED, JOINT, MEASURES
 from binocula.evaluation.study_results import StudyResults
 from binocula.outcomes import Target
-from binocula.report.methods import listed
+from binocula.phrases import listed
 from binocula.report.numbers import number, p_value, quantity
 
 _NAMES = {

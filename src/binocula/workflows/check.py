@@ -15,10 +15,10 @@ from binocula.errors import printable
 from binocula.files import PathLike, write_csv, write_text
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import CHECK
+from binocula.phrases import counted
 from binocula.quality.checks import audit
 from binocula.ranks import ranks
 from binocula.reading.ages import AGE
-from binocula.report.counts import counted
 from binocula.settings import Settings
 from binocula.workflows.check_page import check_page
 

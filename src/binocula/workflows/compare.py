@@ -15,7 +15,8 @@ from binocula.files import PathLike, write_text
 from binocula.model.storage import REPORT_FILES
 from binocula.outputs.claims import claim, reading
 from binocula.outputs.kinds import COMPARISON, STUDY
-from binocula.report.methods import listed, with_methods
+from binocula.phrases import listed
+from binocula.report.methods import with_methods
 from binocula.report.study import Study, make_study
 
 _SETTINGS = ("recipe", "backbone", "size", "epochs", "margin", "covariates", "weights", "seed")

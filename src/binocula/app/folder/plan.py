@@ -12,7 +12,7 @@ from binocula.app.folder.batches import Batch, PlannedFile, PlannedPatient
 from binocula.app.folder.listing import ListedFile, Listing
 from binocula.app.station import Station
 from binocula.app.uploads import MAX_UPLOAD
-from binocula.app.wording import capitalised, inside, label, listed
+from binocula.app.wording import capitalised, inside, label
 from binocula.data.images.depth import Scale
 from binocula.data.images.dicom import Tags
 from binocula.data.problems import Problem
@@ -20,6 +20,7 @@ from binocula.data.repeats import joined_exams
 from binocula.errors import BinoculaError
 from binocula.model.referrals import rows_by_patient
 from binocula.outcomes import EYES
+from binocula.phrases import listed
 from binocula.reading.images.folders import (
     Finder,
     ImageFile,

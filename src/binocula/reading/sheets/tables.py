@@ -18,8 +18,9 @@ from binocula.data.origins import Origins, Source
 from binocula.data.problems import UNUSED, Problem
 from binocula.errors import BinoculaError, nearest
 from binocula.outcomes import EYES
+from binocula.phrases import column_option
 from binocula.reading.dates import visit_in_title
-from binocula.reading.options import ReadingOptions, column_option, names_source
+from binocula.reading.options import ReadingOptions, names_source
 from binocula.reading.sheets.bodies import read_body, with_block_eyes
 from binocula.reading.sheets.columns import Claim, Column, read_columns
 from binocula.reading.sheets.frames import frame_grid
