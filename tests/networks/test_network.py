@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+import binocula
 from binocula import BinoculaError
 from binocula.networks import devices
 from binocula.networks.adapters import AdaptedConv
@@ -95,3 +96,8 @@ def test_apple_gpus_get_contiguous_weights_activations_and_gradients(monkeypatch
     assert seen
     assert all(tensor.is_contiguous() for tensor in [*seen, *network.parameters()])
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+
+
+def test_a_size_too_small_for_the_recipe_is_refused_before_any_work(cohort):
+    with pytest.raises(BinoculaError, match="--size 32 or more"):
+        binocula.train(cohort, size=28)

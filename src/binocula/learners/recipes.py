@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from binocula.data.images.close_views import Crop
+from binocula.errors import BinoculaError
 from binocula.learners.adapted_transformer import AdaptedTransformer
 from binocula.learners.fine_tuning import FineTuning
 from binocula.learners.gradient.schedule import Stage
@@ -26,6 +27,7 @@ _RATES = {"mobilenet-small": 5e-3} | dict.fromkeys(
 )
 _COPIES = 300
 _RANK = 8
+_SMALLEST_CONVNEXT = 32  # pixels
 _HALVED_ABOVE = 160  # larger images are fine-tuned at half their size
 
 
@@ -111,6 +113,8 @@ def _pretrained(settings: Settings, layout: Layout) -> Recipe:
             backbone=backbone, size=side, crops=crops, regions=True, mirror=True, flip_average=best
         )
 
+    if size < _SMALLEST_CONVNEXT and (chosen or "convnext").startswith("convnext"):
+        raise BinoculaError(f"--recipe {name} needs --size {_SMALLEST_CONVNEXT} or more.")
     frozen = [seeing(chosen or "convnext-atto", size, "whole", "pole", "disc")]
     if name != "quick" and not chosen:
         frozen.append(seeing("dinov2-base" if best else "dinov2-small", size, "whole"))
