@@ -77,7 +77,7 @@ def sketch(images: Tensor) -> Tensor:
     grey = functional.interpolate(luminance(cut(images)), 56, mode="area")
     grey = grey / (grey.mean((1, 2, 3), keepdim=True) + 1e-3)
     lit = (4 * grey).clamp(max=1)
-    inside = -functional.max_pool2d(-lit, 5, 1, 2)
+    inside = _eroded(lit)
     detail = (grey - functional.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
     return functional.interpolate(torch.cat([lit, detail * inside**4], dim=1), SKETCH, mode="area")
 
@@ -89,6 +89,12 @@ def disc_offset(images: Tensor) -> Tensor:
 
 def luminance(images: Tensor) -> Tensor:
     return (images[:, :1] + images[:, 1:2]) / 2  # an Optos image has no blue
+
+
+def _eroded(lit: Tensor) -> Tensor:
+    """The least of each 5×5 square, by rows and then columns: max_pool2d takes 8 times as long."""
+    padded = functional.pad(lit, (2, 2, 2, 2), value=1)
+    return padded.unfold(2, 5, 1).amin(4).unfold(3, 5, 1).amin(4)
 
 
 def _detail(grey: Tensor) -> Tensor:
