@@ -1,35 +1,110 @@
+import gc
+import hashlib
 import os
 import tempfile
+from functools import cached_property
+from unittest import mock
 
-import pandas as pd
 import pytest
-import torch
 from hypothesis import settings
 
 import binocula
+from binocula.cli.process import tune_memory
+
+# Heavy libraries are imported in the fixtures: the workers start only after this file has run.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These files have few tests and take long, so a worker that began one last would finish alone.
+FIRST = (
+    "test_export.py",
+    "test_studies.py",
+    "test_ranks.py",
+    "test_crashes.py",
+    "test_outcome_kinds.py",
+    "test_page_exam.py",
+    "test_training.py",
+    "test_designs.py",
+    "test_outputs.py",
+    "test_gpu.py",
+    "test_examples.py",
+    "test_misleading.py",
+)
+
 
 def pytest_configure(config):
-    """Before any test imports the hub, which reads these once. Each worker has one core."""
+    """Before any test imports torch or the hub, which read these once. Each worker has one core."""
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     config.add_cleanup(folder.cleanup)
     os.environ["BINOCULA_CACHE"] = os.path.join(folder.name, "cache")
     os.environ["HF_HOME"] = os.path.join(folder.name, "hub")
     os.environ.update(HF_HUB_OFFLINE="1", ORT_DISABLE_TELEMETRY="1")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    tune_memory()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in FIRST)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects stay for the whole run
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(0)
+    import torch
+
+    torch.default_generator.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def discs_found_once():
+    """The same pictures are prepared hundreds of times, and the search is most of that work."""
+    from binocula.data.images.disc import find_disc
+
+    found = {}
+
+    def remembered(image):
+        key = image.mode, image.size, hashlib.sha256(image.tobytes()).digest()
+        if key not in found:
+            found[key] = find_disc(image)
+        return found[key]
+
+    with mock.patch("binocula.data.images.close_views.find_disc", remembered):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def full_dpi():
+    """The resolution that users get, for the test that is about it. The others draw coarsely."""
+    from binocula.report import plotting
+
+    full = plotting._DPI
+    with mock.patch.object(plotting, "_DPI", 30):
+        yield full
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """The reports of this test's own studies have the flow diagram alone: the rest take seconds."""
+    from binocula.report.document import Document
+
+    class Undrawn(Document):
+        @cached_property
+        def _makers(self):
+            with mock.patch("binocula.report.document.Figures", return_value=[]):
+                return super()._makers
+
+    monkeypatch.setattr("binocula.report.study.Document", Undrawn)
 
 
 @pytest.fixture(scope="session")
 def sheet(tmp_path_factory):
     """A simulated cohort, with a number and a flag of the patient and a category."""
+    import pandas as pd
+
     path = binocula.simulate("fundus", tmp_path_factory.mktemp("clinic"), patients=90)
     table = pd.read_csv(path)
     length = table.groupby("patient")["al"].transform("mean")
@@ -37,6 +112,16 @@ def sheet(tmp_path_factory):
     table["sex"] = ["F", "F", "M", "M"] * 45
     table["long"] = (table["al"] > 26.5).astype(int)
     table.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def short_sheet(sheet):
+    """Its first thirty patients, for the tests that need no accuracy."""
+    import pandas as pd
+
+    path = sheet.with_name("short.csv")
+    pd.read_csv(sheet)[:60].to_csv(path, index=False)
     return path
 
 
@@ -49,6 +134,7 @@ def cohort(sheet):
 def quick(tmp_path_factory):
     """Options for the quick recipe on a tiny backbone, whose random weights come from a file."""
     import timm
+    import torch
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
@@ -77,6 +163,7 @@ def saved(model, tmp_path_factory):
 @pytest.fixture
 def edited(sheet, tmp_path):
     """Writes the sheet, changed by a function, elsewhere."""
+    import pandas as pd
 
     def write(change, name="edited.csv"):
         table = pd.read_csv(sheet)
@@ -90,6 +177,8 @@ def edited(sheet, tmp_path):
 @pytest.fixture(scope="session")
 def graded_sheet(sheet, tmp_path_factory):
     """With grades 0, 1, 2 and 4, and an autorefractor that stops at -11 D."""
+    import pandas as pd
+
     table, path = pd.read_csv(sheet), tmp_path_factory.mktemp("graded") / "labels.csv"
     table["image"] = [str(sheet.parent / image) for image in table["image"]]
     table["macula"] = pd.cut(

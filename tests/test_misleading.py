@@ -124,6 +124,7 @@ def test_an_option_without_effect_is_refused(edited, quick, targets, options, id
         run(cohort, **quick | options)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_study_that_recorded_an_idle_option_resumes_without_it(edited, quick, tmp_path, capsys):
     cohort = binocula.read_cohort(edited(lambda table: table[:40]), "al")
     options = quick | {"methods": "copula", "folds": 2, "out": tmp_path / "study"}
@@ -153,6 +154,7 @@ def test_a_model_of_format_1_is_judged_by_its_test(model, pair, edited):
     assert not model.predict(path)["status"].str.contains("no better").any()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_no_subgroup_of_under_five_tested_patients_is_shown(model, edited):
     def lopsided(table):
         table = table[:40].assign(site=["Rare"] * 2 + [None] * 4 + ["A"] * 22 + ["B"] * 12)

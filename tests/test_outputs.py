@@ -133,6 +133,7 @@ def test_predictions_with_added_measurements_are_not_an_earlier_result(desk, cap
     ],
     ids=lambda line: line.split()[0],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_a_result_is_replaced_with_its_permissions_and_no_leftovers(desk, line):
     out = desk / "out"
     out.mkdir(mode=0o700)

@@ -12,13 +12,16 @@ import binocula
 SCRIPT = """
 import atexit, json, os, sys
 import binocula
-from binocula.cli import main
+from binocula.cli import main, tune_memory
+tune_memory()
 from binocula.model import photographs
+from binocula.report import document
 
 sheet, saved, five, out, quick, plain = json.loads(sys.argv[1])
 flags = [f"--{name}={value}" for name, value in quick.items()]
 threads = lambda: [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
 atexit.register(lambda: "gloo" in str(threads()) and os._exit(3))  # they would abort now and then
+document.Figures = lambda *_: []  # they take seconds, and ranks have no part in them
 examined, examine = [], photographs.run_batch
 photographs.run_batch = lambda *given: examined.append(len(given[3])) or examine(*given)
 main(["predict", saved, sheet, f"--out={out}/all.csv"])
@@ -39,13 +42,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="torchrun is tri
 
 
 @pytest.fixture(scope="module")
-def out(sheet, saved, quick, tmp_path_factory):
-    out, five = tmp_path_factory.mktemp("ranks"), sheet.with_name("five.csv")
-    pd.read_csv(sheet)[:10].to_csv(five, index=False)
+def out(short_sheet, saved, quick, tmp_path_factory):
+    out, five = tmp_path_factory.mktemp("ranks"), short_sheet.with_name("five.csv")
+    pd.read_csv(short_sheet)[:10].to_csv(five, index=False)
     (out / "script.py").write_text(SCRIPT)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    job = json.dumps([sheet, saved, five, out, quick, PLAIN], default=str)
+    job = json.dumps([short_sheet, saved, five, out, quick, PLAIN], default=str)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         subprocess.run([*launcher, *loopback, out / "script.py", job], check=True, timeout=240)
@@ -60,23 +63,26 @@ def assert_close(found, expected):
     pd.testing.assert_frame_equal(found, expected, atol=2e-3, rtol=0, check_dtype=False)
 
 
-def test_each_patient_is_predicted_once(out, model, sheet):
-    expected = model.predict(sheet)
+def test_each_patient_is_predicted_once(out, model, short_sheet):
+    expected = model.predict(short_sheet)
     assert_close(pd.read_csv(out / "all.csv", dtype={"patient": str}), expected)
     assert_close(pd.read_csv(out / "five.csv", dtype={"patient": str}), expected[:10])
     counts = [report[0] for report in by_rank(out)]
-    assert counts == [90 + 6, 90 + 4]
+    assert counts == [30 + 6, 30 + 4]
 
 
-def test_the_study_is_that_of_one_process(out, sheet, quick, tmp_path):
-    binocula.cross_validate(binocula.read_cohort(sheet, "se,al"), folds=3, out=tmp_path, **quick)
+@pytest.mark.usefixtures("no_figures")
+def test_the_study_is_that_of_one_process(out, short_sheet, quick, tmp_path):
+    binocula.cross_validate(
+        binocula.read_cohort(short_sheet, "se,al"), folds=3, out=tmp_path, **quick
+    )
     for name in ("splits.csv", "predictions.csv"):
         assert_close(pd.read_csv(out / "study" / name), pd.read_csv(tmp_path / name))
 
 
-def test_ranks_train_one_model(out, sheet):
+def test_ranks_train_one_model(out, short_sheet):
     first, second = by_rank(out)
     assert first[1:] == second[1:]
-    alone = binocula.train(binocula.read_cohort(sheet, "se,al"), **PLAIN)
-    assert_close(binocula.load(out / "model").predict(sheet), alone.predict(sheet))
+    alone = binocula.train(binocula.read_cohort(short_sheet, "se,al"), **PLAIN)
+    assert_close(binocula.load(out / "model").predict(short_sheet), alone.predict(short_sheet))
     assert not list(out.glob(".*"))

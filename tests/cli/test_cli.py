@@ -27,6 +27,7 @@ def test_help_loads_no_heavy_library():
     )
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_train_from_a_config_then_predict(sheet, quick, tmp_path, capsys):
     config = tmp_path / "run.toml"
     lines = [f"{name} = '{setting}'" for name, setting in quick.items() if name != "size"]

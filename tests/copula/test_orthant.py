@@ -15,7 +15,8 @@ def dense_bivariate(h, k, rho):
     """Simpson's rule in log space, on a fine grid around the integrand's peak."""
 
     def log_f(x):
-        return stats.norm.logpdf(x) + special.log_ndtr((k - rho * x) / np.sqrt(1 - rho**2))
+        log_density = -(x**2 + np.log(2 * np.pi)) / 2
+        return log_density + special.log_ndtr((k - rho * x) / np.sqrt(1 - rho**2))
 
     search = {"bounds": (h - 80, h), "method": "bounded", "options": {"xatol": 1e-10}}
     peak = optimize.minimize_scalar(lambda x: -log_f(x), **search).x

@@ -39,7 +39,7 @@ def test_a_covariate_that_gives_a_label_away(edited, quick, targets, covariate, 
 
 def test_an_impossible_age_stops_training_and_prediction(edited, quick):
     def aged(age):
-        return edited(lambda t: t.assign(age=[age, age, *(t["age"][2:] - 50)]))
+        return edited(lambda t: t[:40].assign(age=[age, age, *(t["age"][2:40] - 50)]))
 
     options = quick | {"covariates": "age", "holdout": 0}
     with pytest.raises(BinoculaError, match=r"cell F2 \(age\): '999.0' is outside 0 to 120"):

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 import binocula
@@ -66,9 +68,11 @@ def test_a_released_study_resumes_without_training(folder, tmp_path, capsys):
     assert len(study.predictions) == 120
 
 
+@cache
 def layers(name):
     """What a saved model's weights must fit."""
-    backbone = build_backbone(name, 56, 3, True, False, None)
+    with torch.device("meta"):
+        backbone = build_backbone(name, 56, 3, True, False, None)
     shapes = {key: list(tensor.shape) for key, tensor in backbone.state_dict().items()}
     return hashlib.sha256(json.dumps([backbone.widths, shapes]).encode()).hexdigest()[:16]
 
@@ -79,6 +83,7 @@ def test_released_backbones_keep_their_layers(folder):
     assert {name: layers(name) for name in expected} == expected
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_finished_study_of_large_jpegs_opens_once_its_recipe_has_close_views(
     quick, edited, tmp_path, monkeypatch, capsys
 ):

@@ -14,6 +14,11 @@ from binocula.learners.checkpoint import Checkpoint
 PUBLISHED = {"recipe": "oucopula", "size": 24, "epochs": 4, "holdout": 0}
 
 
+@pytest.fixture(scope="module")
+def thirty(short_sheet):
+    return binocula.read_cohort(short_sheet, "se,al,high_myopia")
+
+
 @pytest.fixture
 def epochs(monkeypatch):
     """The epochs that were finished. Ctrl-C comes once there are `stop` of them."""
@@ -35,31 +40,31 @@ def epochs(monkeypatch):
 
 
 @pytest.mark.parametrize(("recipe", "stop"), [("published", 2), ("published", 5), ("tuned", 3)])
-def test_a_broken_training_resumes_to_the_same_model(recipe, stop, cohort, tuned, epochs, tmp_path):
+def test_a_broken_training_resumes_to_the_same_model(recipe, stop, thirty, tuned, epochs, tmp_path):
     options = PUBLISHED if recipe == "published" else tuned | {"holdout": 0}
-    unbroken, needed = binocula.train(cohort, **options), list(epochs)
+    unbroken, needed = binocula.train(thirty, **options), list(epochs)
     epochs.clear()
     epochs.stop = stop
     with pytest.raises(KeyboardInterrupt):
-        binocula.train(cohort, out=tmp_path / "model", **options)
+        binocula.train(thirty, out=tmp_path / "model", **options)
     assert not (tmp_path / "model").exists()
-    binocula.train(cohort, out=tmp_path / "model", **options)
+    binocula.train(thirty, out=tmp_path / "model", **options)
     assert epochs == needed
     resumed = binocula.load(tmp_path / "model")
     assert list(map(len, resumed.networks)) == ([1, 3] if recipe == "tuned" else [1])
-    pd.testing.assert_frame_equal(resumed.predict(cohort), unbroken.predict(cohort), atol=1e-6)
+    pd.testing.assert_frame_equal(resumed.predict(thirty), unbroken.predict(thirty), atol=1e-6)
     assert os.listdir(tmp_path) == ["model"]
 
 
 @pytest.mark.parametrize("change", ["settings", "damage"])
-def test_a_checkpoint_that_does_not_fit_is_not_used(change, cohort, epochs, tmp_path):
+def test_a_checkpoint_that_does_not_fit_is_not_used(change, thirty, epochs, tmp_path):
     epochs.stop = 2
     with pytest.raises(KeyboardInterrupt):
-        binocula.train(cohort, out=tmp_path / "model", **PUBLISHED)
+        binocula.train(thirty, out=tmp_path / "model", **PUBLISHED)
     if change == "damage":
         for file in tmp_path.glob(".*/*/*"):
             file.write_bytes(file.read_bytes()[:999])
-    binocula.train(cohort, out=tmp_path / "model", seed=int(change == "settings"), **PUBLISHED)
+    binocula.train(thirty, out=tmp_path / "model", seed=int(change == "settings"), **PUBLISHED)
     assert epochs[2] == ("warm-up", 1)
 
 
@@ -76,11 +81,12 @@ def test_a_full_disk_leaves_the_earlier_model(model, monkeypatch, tmp_path):
     assert before == {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_workers_give_the_same_study_and_a_dead_one_loses_nothing(
-    cohort, quick, monkeypatch, tmp_path
+    thirty, quick, monkeypatch, tmp_path
 ):
     options = quick | {"folds": 3, "methods": "copula"}
-    expected = binocula.cross_validate(cohort, **options).predictions
+    expected = binocula.cross_validate(thirty, **options).predictions
     run = folds._run
 
     def die_in_the_last_fold(*arguments):
@@ -89,9 +95,9 @@ def test_workers_give_the_same_study_and_a_dead_one_loses_nothing(
     with monkeypatch.context() as patch:
         patch.setattr(folds, "_run", die_in_the_last_fold)
         with pytest.raises(binocula.BinoculaError, match="worker process died"):
-            binocula.cross_validate(cohort, out=tmp_path, jobs=2, **options)
+            binocula.cross_validate(thirty, out=tmp_path, jobs=2, **options)
     kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("folds/repeat-*")}
-    found = binocula.cross_validate(cohort, out=tmp_path, overwrite=True, **options).predictions
+    found = binocula.cross_validate(thirty, out=tmp_path, overwrite=True, **options).predictions
     assert kept
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
     pd.testing.assert_frame_equal(found, expected, atol=2e-3, rtol=0)

@@ -61,6 +61,7 @@ def test_shifted_labels_are_followed_and_known_patients_left_out(parent, table, 
         binocula.train(read(table[120:]), from_model=child)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_command_records_lineage_and_spares_the_parent(parent, table, tmp_path, capsys):
     table[120:].drop(columns="age").to_csv(tmp_path / "new.csv", index=False)
     (tmp_path / "c.toml").write_text(f"from = {json.dumps(str(parent.folder))}")

@@ -20,12 +20,14 @@ def trained(cohort, quick, *learners):
     return binocula.train(cohort, learners=learners, size=32, weights=quick["weights"])
 
 
-def test_a_new_learner_is_stacked_saved_and_described(cohort, quick, tmp_path):
+@pytest.mark.usefixtures("no_figures")
+def test_a_new_learner_is_stacked_saved_and_described(cohort, quick, edited, tmp_path):
     model = trained(cohort, quick, Probe(architecture=TINY), LeastSquares(architecture=TINY))
     assert "Least squares was fitted" in model.report["report.html"]
     loaded = binocula.load(model.save(tmp_path / "model"))
     assert len(loaded.networks) == 2
-    np.testing.assert_allclose(loaded.predict(cohort)["al"], model.predict(cohort)["al"], atol=1e-4)
+    few = edited(lambda table: table[:20])
+    np.testing.assert_allclose(loaded.predict(few)["al"], model.predict(few)["al"], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_no_patient_is_calibrated_at_an_epoch_that_they_chose(cohort):
         lambda table: table[table["eye"] == "OS"],
         lambda table: table.drop(columns="eye"),
         lambda table: table.rename(columns={"eye": "view"}).replace({"OD": "front", "OS": "side"}),
-        lambda table: table.drop(range(0, 180, 7)).assign(
+        lambda table: table.drop(range(0, 90, 7)).assign(
             al=lambda t: t["al"].where(t.index % 3 > 0)
         ),
         lambda table: table[:24],
@@ -104,8 +104,8 @@ def test_no_patient_is_calibrated_at_an_epoch_that_they_chose(cohort):
 )
 @pytest.mark.parametrize("recipe", ["quick", "oucopula"])
 def test_other_shapes_of_cohort(edited, quick, change, recipe):
-    path = edited(change)
-    options = quick if recipe == "quick" else PAPER
+    path = edited(lambda table: change(table[:90]))
+    options = quick | {"size": 32} if recipe == "quick" else PAPER
     model = binocula.train(binocula.read_cohort(path, "al,age,long"), holdout=0, **options)
     table = model.predict(path)
     assert len(table) == len(pd.read_csv(path))

@@ -48,7 +48,7 @@ def test_each_backbone_is_given_once(model):
 
 
 def test_no_covariate_is_needed(cohort, quick, few):
-    model = binocula.train(cohort, covariates=["sex"], **quick)
+    model = binocula.train(cohort, covariates=["sex"], holdout=0, **quick)
     assert model.embed(few).iloc[0, 4:].notna().all()
 
 

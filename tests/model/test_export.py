@@ -6,19 +6,36 @@ import pytest
 
 import binocula
 from binocula.data.images import prepare
+from binocula.learners.fine_tuning import FineTuning
+from binocula.learners.gradient.schedule import Stage
+from binocula.learners.probe import Probe
+from binocula.networks.backbones import CUTS, Cut
+from binocula.networks.network import Architecture
 
 
-@pytest.mark.parametrize("recipe", ["default", "oucopula"])
-def test_the_exported_model_agrees_with_predict(sheet, tuned, edited, tmp_path, recipe):
+def stacked_learners():
+    """One of each part of the default recipe, since export takes its time node by node."""
+    whole = Architecture(backbone="stem", size=32, regions=True, mirror=True)
+    return [
+        Probe(architecture=whole.model_copy(update={"crops": ("whole", "disc")})),
+        FineTuning(architecture=whole, stage=Stage(1, 1e-4), folds=2),
+    ]
+
+
+@pytest.mark.parametrize("recipe", ["stacked", "oucopula"])
+def test_the_exported_model_agrees_with_predict(
+    sheet, tuned, edited, tmp_path, monkeypatch, recipe
+):
     import onnxruntime
 
+    monkeypatch.setitem(CUTS, "stem", Cut("test_resnet", (0,)))
     options = (
-        tuned | {"covariates": "age"}
-        if recipe == "default"
-        else {"recipe": recipe, "size": 32, "epochs": 1}
+        {"learners": stacked_learners(), "weights": tuned["weights"], "covariates": "age"}
+        if recipe == "stacked"
+        else {"recipe": recipe, "epochs": 1}
     )
-    model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, **options)
-    assert len(model.networks) == (2 if recipe == "default" else 1)
+    model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, size=32, **options)
+    assert list(map(len, model.networks)) == ([1, 2] if recipe == "stacked" else [1])
     binocula.load(model.save(tmp_path / "model")).export(tmp_path / "model.onnx")
     with pytest.raises(binocula.BinoculaError, match="pass --overwrite"):
         model.export(tmp_path / "model.onnx")

@@ -86,20 +86,22 @@ def test_level_and_cutoff(model, edited):
         model.predict(path, level=90)
 
 
-def test_a_saved_model_predicts_the_same_in_a_new_process(model, saved, sheet, tmp_path):
+def test_a_saved_model_predicts_the_same_in_a_new_process(model, saved, short_sheet, tmp_path):
     command = [
         sys.executable,
         "-m",
         "binocula",
         "predict",
         saved,
-        sheet,
+        short_sheet,
         "--out",
         tmp_path / "p.csv",
     ]
     subprocess.run(command, check=True)
     np.testing.assert_allclose(
-        pd.read_csv(tmp_path / "p.csv").loc[:, "se":], model.predict(sheet).loc[:, "se":], atol=1e-5
+        pd.read_csv(tmp_path / "p.csv").loc[:, "se":],
+        model.predict(short_sheet).loc[:, "se":],
+        atol=1e-5,
     )
 
 
@@ -204,6 +206,7 @@ def test_markup_in_a_name_is_text_in_the_model_card(tmp_path, name):
     assert sum(" ".join(name.split()) in piece.content for piece in pieces) == 2
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_validation_leaves_out_the_patients_that_the_model_knows(model, cohort, edited, tmp_path):
     apparent = binocula.validate(model, cohort)
     assert "This is no validation" in apparent.findings[0]
@@ -222,6 +225,7 @@ def test_validation_leaves_out_the_patients_that_the_model_knows(model, cohort, 
             binocula.validate(binocula.load(tmp_path / "new"), known, recalibrate=tmp_path / "no")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_model_of_format_1_does_not_claim_that_patients_are_new(edited):
     cohort = binocula.read_cohort(edited(lambda t: t[:24].assign(flag=t["long"])), "se,flag")
     study = binocula.validate(binocula.load(FORMAT_1), cohort, accept_unfamiliar=True)

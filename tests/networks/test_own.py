@@ -33,8 +33,8 @@ class Tiny(nn.Module):
         ({"recipe": "oucopula", "epochs": 1}, lambda maps: maps.view(len(maps), -1)),
     ],
 )
-def test_a_module_trains_saves_loads_and_explains(cohort, sheet, tmp_path, options, form):
-    module = Tiny(form)
+def test_a_module_trains_saves_loads_and_explains(short_sheet, tmp_path, options, form):
+    cohort, module = binocula.read_cohort(short_sheet, "se,al,high_myopia"), Tiny(form)
     before = deepcopy(module.state_dict())
     model = binocula.train(cohort, backbone=module, size=32, holdout=0, **options)
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
@@ -42,7 +42,7 @@ def test_a_module_trains_saves_loads_and_explains(cohort, sheet, tmp_path, optio
     folder = model.save(tmp_path / "model")
     loaded = binocula.load(folder, backbone=Tiny(form))
     assert_frame_equal(loaded.predict(cohort), model.predict(cohort))
-    image = sheet.parent / cohort.rows["image"].iloc[0]
+    image = short_sheet.parent / cohort.rows["image"].iloc[0]
     loaded.predict(image, explain=tmp_path / "heat", accept_unfamiliar=True)
     assert list((tmp_path / "heat").glob("*.png"))
     with pytest.raises(BinoculaError, match=r"352 parameters.*Python.*backbone=Tiny\(\)"):

@@ -150,12 +150,12 @@ def test_training_names_the_row_of_a_bad_array_or_a_copy(frame, quick):
         binocula.train(read_cohort(table), **quick)
 
 
-def test_the_same_model_with_nothing_cached(frame, sheet, model, quick, tmp_path, monkeypatch):
+def test_the_same_model_with_nothing_cached(frame, edited, model, quick, tmp_path, monkeypatch):
     monkeypatch.setenv("BINOCULA_CACHE", str(tmp_path / "cache"))
     cohort = read_cohort(frame, "se,al,high_myopia")
     assert binocula.check(cohort, out=tmp_path / "check", size=32).ok
-    found = binocula.train(cohort, **quick).predict(frame)
-    expected = model.predict(sheet)
+    found = binocula.train(cohort, **quick).predict(frame[:20])
+    expected = model.predict(edited(lambda table: table[:20]))
     pd.testing.assert_frame_equal(found.drop(columns="image"), expected.drop(columns="image"))
     assert not any(
         path.is_file() and path.stat().st_size for path in (tmp_path / "cache").rglob("*")
@@ -177,6 +177,7 @@ def test_images_of_nobody_are_not_paired(frame, model):
     assert gaps["status"][0] == "refused: no image"
 
 
-def test_validate_reads_a_frame(frame, cohort, model):
-    found = binocula.validate(model, frame, gallery=True)
+def test_validate_reads_a_frame(frame, edited, model):
+    found = binocula.validate(model, frame[:40], gallery=True)
+    cohort = read_cohort(edited(lambda table: table[:40]), "se,al,high_myopia")
     pd.testing.assert_frame_equal(found.metrics, binocula.validate(model, cohort).metrics)

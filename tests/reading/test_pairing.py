@@ -1,6 +1,7 @@
 """Two images are one exam only when the files or the options say so."""
 
 import itertools
+import string
 
 import pytest
 from hypothesis import given, settings
@@ -114,7 +115,9 @@ FORMS = [
 ]
 PEOPLE = st.lists(
     st.tuples(
-        st.from_regex(r"[0-9]{1,4}|P[0-9]{2}|smith|jones|wang", fullmatch=True),
+        st.from_regex(
+            r"[0-9]{1,4}|P[0-9]{2}|smith|jones|wang", fullmatch=True, alphabet=string.printable
+        ),
         st.sampled_from([[0], [1], [0, 1]]),
     ),
     min_size=2,

@@ -1,4 +1,5 @@
 import math
+import string
 
 import pytest
 from hypothesis import given
@@ -118,7 +119,7 @@ def test_what_is_not_an_eye(text):
 
 
 @given(
-    st.from_regex(r"(RET|P|)[0-9]{1,6}", fullmatch=True),
+    st.from_regex(r"(RET|P|)[0-9]{1,6}", fullmatch=True, alphabet=string.printable),
     st.sampled_from([("OD", "right", "R"), ("OS", "left", "L")]),
     st.data(),
 )

@@ -37,7 +37,8 @@ def tables_of(study, kind):
     return [pd.read_csv(io.StringIO(study.files[name]), index_col=0, dtype=str) for name in names]
 
 
-def test_every_table_is_a_csv_and_every_figure_a_png(study, tmp_path):
+def test_every_table_is_a_csv_and_every_figure_a_png(study, full_dpi, monkeypatch, tmp_path):
+    monkeypatch.setattr("binocula.report.plotting._DPI", full_dpi)
     (tmp_path / "tables").mkdir()
     for name in ("tables/98-subgroups.csv", "tables/01-mine.csv"):
         (tmp_path / name).touch()

@@ -82,6 +82,7 @@ def test_the_flow_adds_up(leaky):
     assert [stage.details[0].split()[0] for stage in stages] == ["62", "60", "59", "15", "14"]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_report_counts_refusals_and_names_nobody(leaky):
     files = make_study(leaky).files
     assert f'"Refused: {GREY}",−4' in files["tables/02-flow.csv"]

@@ -90,6 +90,7 @@ def test_folds_that_cannot_hold_are_refused(edited, change, cause):
         named_folds(TrainingSet.of(binocula.read_cohort(edited(change), "al")), "fold", 0)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_named_test_set_never_touches_the_saved_model(edited, quick, sheet):
     def shifted(table):
         table = with_sites(table)
@@ -142,6 +143,7 @@ def test_each_site_and_the_pooled_result(studies):
     assert any("more patients" in finding.lower() for finding in made["plain"].findings)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_study_by_site_resumes_and_refuses_other_folds(studies, quick, capsys):
     folder, made = studies
     cohort, options = binocula.read_cohort(folder / "plain.csv", "al"), {"out": folder / "plain"}
@@ -167,6 +169,7 @@ def test_compare_pairs_the_cases_of_two_studies(studies, tmp_path):
     assert "They differed in covariates (plain: none; aged: age)" in page
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_compare_refuses_unlike_studies(studies, quick, edited, tmp_path):
     plain = studies[0] / "plain"
     unlike = {

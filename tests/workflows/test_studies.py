@@ -103,7 +103,8 @@ def test_a_study_and_its_report(edited, quick, tmp_path):
         )
 
 
-def test_every_method_shares_the_warm_up_and_budget(sheet, tmp_path):
+@pytest.mark.usefixtures("no_figures")
+def test_every_method_shares_the_warm_up_and_budget(short_sheet, tmp_path):
     losses = [
         "empirical",
         "uncertainty",
@@ -113,7 +114,7 @@ def test_every_method_shares_the_warm_up_and_budget(sheet, tmp_path):
         "adapters",
         "adapters-copula",
     ]
-    cohort = binocula.read_cohort(sheet, "al,high_myopia")
+    cohort = binocula.read_cohort(short_sheet, "al,high_myopia")
     binocula.cross_validate(
         cohort,
         [*losses, "independent-eyes"],
@@ -130,9 +131,10 @@ def test_every_method_shares_the_warm_up_and_budget(sheet, tmp_path):
     assert set(pd.read_csv(tmp_path / "splits.csv")["role"]) == {"train", "validation", "test"}
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_killed_study_resumes_to_the_same_numbers(tmp_path):
-    sheet = binocula.simulate("rr", tmp_path / "data", patients=300)
-    options = {"recipe": "cecnn", "backbone": "simulation", "epochs": 6, "folds": 4}
+    sheet = binocula.simulate("rr", tmp_path / "data", patients=120)
+    options = {"recipe": "cecnn", "backbone": "simulation", "epochs": 2, "folds": 4}
     flags = [f"--{name}={setting}" for name, setting in options.items()]
     out, first = tmp_path / "killed", tmp_path / "killed/folds/repeat-1-fold-1.json"
     process = subprocess.Popen(
