@@ -24,7 +24,7 @@ def stacked_learners():
 
 @pytest.mark.parametrize("recipe", ["stacked", "oucopula"])
 def test_the_exported_model_agrees_with_predict(
-    sheet, tuned, edited, tmp_path, monkeypatch, recipe
+    short_sheet, tuned, edited, tmp_path, monkeypatch, recipe
 ):
     import onnxruntime
 
@@ -34,7 +34,9 @@ def test_the_exported_model_agrees_with_predict(
         if recipe == "stacked"
         else {"recipe": recipe, "epochs": 1}
     )
-    model = binocula.train(binocula.read_cohort(sheet, "se,long"), holdout=0, size=32, **options)
+    model = binocula.train(
+        binocula.read_cohort(short_sheet, "se,long"), holdout=0, size=32, **options
+    )
     assert list(map(len, model.networks)) == ([1, 2] if recipe == "stacked" else [1])
     binocula.load(model.save(tmp_path / "model")).export(tmp_path / "model.onnx")
     with pytest.raises(binocula.BinoculaError, match="pass --overwrite"):
