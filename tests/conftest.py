@@ -12,6 +12,8 @@ import binocula
 from binocula.cli.process import tune_memory
 
 # Heavy libraries are imported in the fixtures: the workers start only after this file has run.
+# Each worker has one core. A folder's own conftest may import NumPy before `pytest_configure`.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,13 +36,12 @@ FIRST = (
 
 
 def pytest_configure(config):
-    """Before any test imports torch or the hub, which read these once. Each worker has one core."""
+    """Before any test imports the hub, which reads these once."""
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     config.add_cleanup(folder.cleanup)
     os.environ["BINOCULA_CACHE"] = os.path.join(folder.name, "cache")
     os.environ["HF_HOME"] = os.path.join(folder.name, "hub")
     os.environ.update(HF_HUB_OFFLINE="1", ORT_DISABLE_TELEMETRY="1")
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     tune_memory()
 
 
