@@ -183,11 +183,11 @@ def test_files_saved_again_by_an_editor_load(model, saved, tmp_path, encoding):
     assert (copy / "report.html").read_bytes() == (folder / "report.html").read_bytes()
 
 
-def test_a_model_of_format_1_is_saved_again_as_format_2(tmp_path):
+def test_a_model_of_format_1_is_saved_again_in_the_current_format(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "model")
     old = binocula.load(folder)
     new = binocula.load(old.save(folder, overwrite=True))
-    assert new.description == old.description.model_copy(update={"format_version": 2})
+    assert new.description == old.description.model_copy(update={"format_version": 3})
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from threadpoolctl import ThreadpoolController
 
 from binocula.data.images.close_views import with_close_views
 from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
@@ -94,12 +95,18 @@ def read_many(
         except BinoculaError as error:
             return str(error)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+    # The search for the disc multiplies small matrices, and BLAS's threads would fight with these.
+    with _blas().limit(limits=1), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
         if overlap:
             yield from in_order(pool, attempt, sources, _AT_ONCE)
             return
         for start in range(0, len(sources), _AT_ONCE):
             yield from list(pool.map(attempt, sources[start : start + _AT_ONCE]))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _span(picture: Picture) -> Span | None:
