@@ -1,7 +1,7 @@
 """What a practised PyTorch user would write: each image decoded once and in threads, channels-last,
 and bfloat16 where the processor has it.
 
-python benchmarks/competent.py tune TRAIN.csv TEST.csv OUT.csv TARGET,TARGET SIZE EPOCHS
+python benchmarks/competent.py tune TRAIN.csv TEST.csv OUT.csv TARGET,TARGET SIZE EPOCHS [random]
 python benchmarks/competent.py predict FOLDER OUT.csv
 """
 
@@ -66,7 +66,7 @@ def pixels_of(sheet: Path, size: int) -> tuple[pd.DataFrame, torch.Tensor]:
     return table, torch.from_numpy(pixels)
 
 
-def tune(train: str, test: str, out: str, targets: str, size: str, epochs: str) -> None:
+def tune(train: str, test: str, out: str, targets: str, size: str, epochs: str, start: str = "") -> None:
     torch.manual_seed(0)
     (table, pixels), names = pixels_of(Path(train), int(size)), targets.split(",")
     labels = torch.tensor(table[names].to_numpy(), dtype=torch.float32, device=DEVICE)
@@ -74,7 +74,7 @@ def tune(train: str, test: str, out: str, targets: str, size: str, epochs: str) 
     centre = labels.nanmean(0) * ~binary
     spread = (labels - centre).square().nanmean(0).sqrt().masked_fill(binary, 1)
     known, labels = labels.isfinite(), ((labels - centre) / spread).nan_to_num()
-    network = timm.create_model(NETWORK, pretrained=True, num_classes=len(names))
+    network = timm.create_model(NETWORK, pretrained=start != "random", num_classes=len(names))
     network.to(DEVICE, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     steps = int(epochs) * -(-len(pixels) // BATCH)

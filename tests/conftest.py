@@ -53,6 +53,10 @@ def pytest_collection_finish():
     gc.freeze()  # the libraries' objects stay for the whole run
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or triton reports them as leaked
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     import torch

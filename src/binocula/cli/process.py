@@ -1,6 +1,5 @@
 """Settings of the whole process, which only the command line may choose."""
 
-import atexit
 import ctypes
 import gc
 import platform
@@ -10,9 +9,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
 
 
 def tune_memory() -> None:
-    # Looking for garbage among the libraries' own objects costs seconds at import and exit.
+    # Looking for garbage among the libraries' own objects costs seconds at import.
     gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)
     # glibc would hand each batch's activations back to the system, and fault them in again.
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -109,7 +109,9 @@ def nurse(tab, address, sheet):
         tab.on(event, listener)
     tab.set_viewport_size({"width": 1280, "height": 900})
     tab.goto(address)
+    expect(tab.get_by_label("Patient ID")).to_be_visible()  # a nurse cannot act before that
     yield Nurse(tab, sheet.parent / "images")
+    tab.unroute_all(behavior="ignoreErrors")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert not faults
