@@ -66,7 +66,9 @@ def pixels_of(sheet: Path, size: int) -> tuple[pd.DataFrame, torch.Tensor]:
     return table, torch.from_numpy(pixels)
 
 
-def tune(train: str, test: str, out: str, targets: str, size: str, epochs: str, start: str = "") -> None:
+def tune(
+    train: str, test: str, out: str, targets: str, size: str, epochs: str, start: str = ""
+) -> None:
     torch.manual_seed(0)
     (table, pixels), names = pixels_of(Path(train), int(size)), targets.split(",")
     labels = torch.tensor(table[names].to_numpy(), dtype=torch.float32, device=DEVICE)

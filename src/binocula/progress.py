@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TypeVar
 
 from binocula.errors import printable
 
-Item = TypeVar("Item")
 _silent = ContextVar("silent", default=False)
 
 
@@ -37,7 +35,7 @@ def say(message: str) -> None:
         complain(message)
 
 
-def track(items: Iterable[Item], what: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], what: str, total: int) -> Iterator[Item]:
     """A bar on a terminal; in a log, a line every 20 seconds."""
     if _silent.get():
         yield from items

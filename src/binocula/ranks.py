@@ -8,12 +8,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from binocula.errors import BinoculaError
 from binocula.progress import silenced
 
-Value = TypeVar("Value")
 _PATIENCE = timedelta(days=7)  # a rank may wait for another's whole share of a study
 
 
@@ -64,13 +63,13 @@ def alone() -> AbstractContextManager[None]:
     return _acting_as(Ranks())
 
 
-def share(items: Sequence[Value]) -> Sequence[Value]:
+def share[Value](items: Sequence[Value]) -> Sequence[Value]:
     """This rank's part: a run of items, so that `gather` gives them back in order."""
     rank, size = ranks().rank, ranks().size
     return items[-(-len(items) * rank // size) : -(-len(items) * (rank + 1) // size)]
 
 
-def gather(items: Iterable[Value]) -> Iterable[Value]:
+def gather[Value](items: Iterable[Value]) -> Iterable[Value]:
     """Every rank's items, in the order of the ranks."""
     if ranks().size == 1:
         return items
@@ -85,7 +84,7 @@ def wait() -> None:
     gather([])
 
 
-def from_leader(work: Callable[[], Value]) -> Value:
+def from_leader[Value](work: Callable[[], Value]) -> Value:
     """Rank 0 does `work` alone; every rank gets its result, or its refusal."""
     if ranks().size == 1:
         return work()

@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Found = TypeVar("Found")
 
 
-def in_order(
+def in_order[Item, Found](
     pool: Executor, work: Callable[[Item], Found], items: Iterable[Item], ahead: int
 ) -> Iterator[Found]:
     """As `pool.map`, which would take all the items at once and hold all their results."""

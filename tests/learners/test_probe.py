@@ -65,7 +65,9 @@ def test_logistic_regression_matches_scikit_learn():
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(200, 3))
     labels = 1.0 * (inputs[:, 0] + rng.logistic(size=200) > 0)
-    expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(inputs, labels).coef_[0]
+    expected = (
+        LogisticRegression(alpha=2.0, fit_intercept=False, tol=1e-8).fit(inputs, labels).coef_[0]
+    )
     np.testing.assert_allclose(
         regress(inputs, labels, np.arange(200), np.full(3, 2.0), True).weights, expected, atol=1e-4
     )

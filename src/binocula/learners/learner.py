@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -16,8 +16,6 @@ from binocula.learners.parent import Parent
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.network import Architecture, Network
 from binocula.outcomes import Layout, Record
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Task:
     parent: Parent | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
-    def shared(self, key: Hashable, work: Callable[[], Value]) -> Value:
+    def shared[Value](self, key: Hashable, work: Callable[[], Value]) -> Value:
         """Work that comes before the loss, done once for all methods of a split."""
         if key not in self._shared:
             self._shared[key] = work()

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,7 +12,6 @@ from binocula.networks.devices import sent
 from binocula.networks.network import Maps, Network
 
 ImageFunction = Callable[[Tensor, Sequence[int]], Tensor]  # of images and each view's count
-Found = TypeVar("Found")
 OUT_OF_MEMORY = "The GPU ran out of memory. Close other programs that use it, or pass --device cpu."
 _BYTES_AT_224 = 12_000_000  # an image's activations in the pretrained recipes
 
@@ -71,7 +69,7 @@ def batch_size(size: int, device: torch.device) -> int:
     return max(2, min(2048, at_224 * 224**2 // size**2))
 
 
-def in_halves(work: Callable[[slice], Found], exams: slice) -> Iterator[Found]:
+def in_halves[Found](work: Callable[[slice], Found], exams: slice) -> Iterator[Found]:
     """What `work` gives for the exams at once or, where memory runs out, for ever smaller parts."""
     with suppress(torch.OutOfMemoryError):  # once it is handled, its tensors are free again
         yield work(exams)

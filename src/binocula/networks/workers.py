@@ -6,14 +6,11 @@ and it leaves decoding free to overlap.
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from binocula.threads import in_order
 
-Item = TypeVar("Item")
-Found = TypeVar("Found")
 _MOST = 16
 
 
@@ -23,7 +20,7 @@ def worker_count(device: torch.device, batches: int, reentrant: bool) -> int:
     return cores if reentrant and device.type == "cpu" and batches >= 2 * cores else 1
 
 
-def side_by_side(
+def side_by_side[Item, Found](
     work: Callable[[Item], Found], items: Iterable[Item], workers: int
 ) -> Iterator[Found]:
     """Without gradients."""

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import overload
 
 from binocula.errors import BinoculaError
 from binocula.files import PathLike, check_writable, writing_file
@@ -22,7 +22,6 @@ from binocula.outputs.kinds import MODEL, Kind
 from binocula.ranks import from_leader
 
 _LOCK = ".lock"
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -198,7 +197,7 @@ def _remove_empty(folders: Sequence[Path]) -> None:
 
 
 @contextmanager
-def _adding(variable: ContextVar[tuple[Item, ...]], items: Sequence[Item]) -> Iterator[None]:
+def _adding[Item](variable: ContextVar[tuple[Item, ...]], items: Sequence[Item]) -> Iterator[None]:
     token = variable.set((*variable.get(), *items))
     try:
         yield

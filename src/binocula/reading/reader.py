@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from binocula.reading.sheets.tables import Sheet, Table, read_table
 from binocula.reading.unused import unused_notes
 from binocula.settings import split_names
 
-Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
+type Sources = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 _PAIRS_TO_TELL = 5
 _ROW_COLUMNS = ["patient", "visit", "view", "image", "path", "fault", "exam", "stated"]
 

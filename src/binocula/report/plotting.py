@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -21,7 +21,6 @@ from matplotlib.transforms import ScaledTranslation
 
 from binocula.data_uris import data_uri
 
-Item = TypeVar("Item")
 COLOURS = [
     "#0072b2",
     "#d55e00",
@@ -123,7 +122,7 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]], width: float = PAN
     )
 
 
-def panels(
+def panels[Item](
     items: Sequence[Item],
     draw: Callable[[Axes, Item], None],
     size: tuple[float, float] = (PANEL, 2.9),

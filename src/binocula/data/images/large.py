@@ -6,11 +6,9 @@ They all go to one thread, since what a thread has freed is often kept for that 
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from binocula.errors import BinoculaError
 
-Found = TypeVar("Found")
 _LARGE = 17_000_000  # pixels as decoded; a full Optos frame has 16 million
 _crowd = threading.local()
 _alone = ThreadPoolExecutor(1)
@@ -25,7 +23,7 @@ def before_decoding(width: int, height: int) -> None:
         raise _TooLargeError
 
 
-def among_others(read: Callable[[], Found]) -> Found:
+def among_others[Found](read: Callable[[], Found]) -> Found:
     """Runs `read` here, or starts it again in the one thread if it meets a large picture."""
     _crowd.inside = True
     try:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from binocula.errors import BinoculaError
 from binocula.threads import in_order
 
 Pixels = NDArray[np.uint8]
-Found = TypeVar("Found")
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 PREPROCESSING = (
@@ -79,7 +78,7 @@ def find_scale(
     return Scale.of({at: span for at, span in found if isinstance(span, Span)}, named, trained)
 
 
-def read_many(
+def read_many[Found](
     read: Callable[[ImageSource], Found],
     sources: Sequence[ImageSource | None],
     overlap: bool = True,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from binocula.reading.sheets.frames import frame_grid
 from binocula.reading.sheets.grids import Grid, read_grids
 from binocula.reading.sheets.headers import find_header
 
-Sheet: TypeAlias = Path | pd.DataFrame
+type Sheet = Path | pd.DataFrame
 
 MEASURED = frozenset({"image", "se", "al", "sphere"})
 _SAMPLE = 200  # rows that a guess is tried on
