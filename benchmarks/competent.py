@@ -8,6 +8,7 @@ python benchmarks/competent.py predict FOLDER OUT.csv
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 import timm
 import torch
 from PIL import Image
+from threadpoolctl import threadpool_limits
 from torch.nn import functional
 
 NETWORK, BATCH = "convnext_atto.d2_in1k", 32  # the network of the quick recipe
@@ -123,10 +125,11 @@ def predict(folder: str, out: str) -> None:
     network = timm.create_model(NETWORK, num_classes=2).eval()
     network.to(DEVICE, memory_format=torch.channels_last)
     paths, found, step = sorted(Path(folder).glob("*.jpg")), [], 8 if DEVICE == "cpu" else 128
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        images = pool.map(views, paths)
-        for start in range(0, len(paths), step):
-            batch = [next(images) for _ in paths[start : start + step]]
+    ready = iter if DEVICE == "cuda" else list
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        # Decoding overlaps with a GPU. On a CPU it would fight with the network's threads.
+        chunks = [paths] if DEVICE == "cuda" else batched(paths, 64)
+        for batch in (b for chunk in chunks for b in batched(ready(pool.map(views, chunk)), step)):
             stacks = (torch.from_numpy(np.stack(view)) for view in zip(*batch, strict=True))
             found.append(sum(network(normalised(as_input(stack))) for stack in stacks).cpu())
     pd.DataFrame(torch.cat(found), paths, ["se", "al"]).to_csv(out)

@@ -126,13 +126,19 @@ def tuning(args: argparse.Namespace, scratch: Path) -> None:
 
 
 def again(args: argparse.Namespace, scratch: Path) -> None:
-    """Two 5-fold studies of the same images, the second of other targets."""
-    study = ["cv", args.odir / "train.csv", "--recipe=quick", "--out"]
-    rows = {
-        name: command(*study, scratch / name, f"--targets={targets}", cache=scratch / "cache")
-        for name, targets in {"first": "age,myopia", "second": "retinopathy,cataract"}.items()
-    }
-    show("quick on ODIR", pd.DataFrame(rows).T)
+    """A 5-fold study, and then another of the same images and targets, with other folds."""
+    rows = {}
+    for name, sheet, targets in [
+        ("simulated", simulated(args.work, 1) / "learn.csv", "se,al"),
+        ("ODIR", args.odir / "train.csv", ODIR),
+    ]:
+        study = ["cv", sheet, f"--targets={targets}", "--recipe=quick", "--overwrite", "--out"]
+        first, second = (
+            command(*study, scratch / name, f"--seed={seed}", cache=scratch / "cache")["seconds"]
+            for seed in (0, 1)
+        )
+        rows[name] = {"first s": first, "second s": second, "share": second / first}
+    show("quick at 224 px", pd.DataFrame(rows).T)
 
 
 if __name__ == "__main__":

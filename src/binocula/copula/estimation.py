@@ -85,13 +85,15 @@ class Estimation:
 
         first = self._first.numpy()
         centres = np.where(np.arange(len(first)) < len(self._correlation), 0, first)
+        tolerances = {"gtol": 0.02 / total**0.5, "ftol": 1e-4 / total}
         best = minimize(
             objective,
             first,
             jac=True,
             method="L-BFGS-B",
             bounds=[(centre - _BOUND, centre + _BOUND) for centre in centres],
-            options={"maxiter": 200, "gtol": 0.02 / total**0.5, "ftol": 1e-4 / total, "maxcor": 30},
+            # Sampled likelihoods are slightly rough, so a long line search only stirs that noise.
+            options={"maxiter": 200, "maxcor": 30, "maxls": 6} | tolerances,
         )
         vector_to_parameters(torch.tensor(best.x), self._free)
 

@@ -35,6 +35,8 @@ def mills(x: Tensor) -> Tensor:
 def quantile_of_log(log_p: Tensor) -> Tensor:
     """The normal quantile of exp(log_p), also where that underflows."""
     near = torch.special.ndtri(log_p.clamp(-600, -1e-15).exp())
+    if log_p.is_cpu and not torch.compiler.is_compiling() and (log_p > -600).all():
+        return near
     depth = -2 * log_p.clamp(max=-600) - LOG_2PI
     far = -(depth - (depth - depth.log()).log() - 2 / depth).sqrt()
     return torch.where(log_p > -600, near, far)

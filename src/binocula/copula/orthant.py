@@ -10,7 +10,7 @@ from binocula.copula.bivariate import log_bivariate, log_rectangle
 from binocula.copula.normal import log_between, log_cdf, log_pdf, mills, quantile_of_log
 
 POINTS = 1024
-_NEWTON_STEPS = 10
+_NEWTON_STEPS, _TILT_ERROR = 10, 1e-6  # only a CPU stops early: a GPU would have to be waited for
 _BLOCK = 2**18  # rows times points evaluated at once
 
 
@@ -104,6 +104,8 @@ def _minimax_tilt(upper: Tensor, factor: Tensor, width: Tensor | None) -> Tensor
     for _ in range(_NEWTON_STEPS):
         pull, lost_variance = _truncation(t, width)
         excess = t - upper - (coupling @ pull[..., None])[..., 0]
+        if t.is_cpu and not (excess.abs() > _TILT_ERROR).any():
+            break
         jacobian = identity + coupling * lost_variance.clamp(0, 1)[:, None]
         t = t - torch.linalg.solve_ex(jacobian, excess).result
     return -(_truncation(t, width)[0][:, None] @ (factor - identity))[:, 0]

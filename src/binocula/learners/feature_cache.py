@@ -1,8 +1,9 @@
-"""Frozen features in the disk cache, by the prepared pixels, the view and the network's weights."""
+"""What is computed from each image, in the disk cache: by its prepared pixels and its view."""
 
 import hashlib
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,28 +14,58 @@ from binocula.data.shards import Shards
 from binocula.learners.exam_images import ExamImages
 from binocula.learners.training_set import Indices
 from binocula.model.description import library_versions
+from binocula.networks.batches import ImageFunction
 from binocula.networks.network import Network
 
-_VERSION = 1  # of how a network crops and pools
+_VERSION = 1  # of how images are cropped, pooled and measured
 _SHARD_BYTES, _SHARD_SECONDS = 2**25, 10  # a killed run loses no more than that
 
 
-def can_cache(network: Network, images: ExamImages) -> bool:
-    """A user's module may change its code, and images from memory must leave nothing on disk."""
-    return not network.architecture.own and images.stack.on_disk
+def fingerprint(network: Network) -> str | None:
+    """None for a user's module, whose code may change under the same weights."""
+    if network.architecture.own:
+        return None
+    design = network.architecture.model_dump_json(), network.mirrored, network.flips
+    digest = hashlib.sha256(repr(design).encode())
+    for tensor in (network.statistics, *network.backbone.state_dict().values()):
+        digest.update(tensor.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()
 
 
-class FeatureCache:
-    def __init__(self, network: Network, images: ExamImages) -> None:
-        self._network, self._images = network, images
-        self._shards = Shards(f"features-{_fingerprint(network, images.device)}")
+def cached_map(
+    images: ExamImages,
+    function: ImageFunction,
+    name: str | None,
+    width: int,
+    exams: Indices,
+    what: str = "",
+    reentrant: bool = True,
+) -> Tensor:
+    """As `images.map`, for a `function` that gives `width` numbers and is known by its `name`.
+
+    Nothing is kept without a name, or of images from memory, which must leave nothing on disk.
+    """
+    if name is None or not images.stack.on_disk:
+        return images.by_blocks(partial(images.run, function), exams, what, reentrant)
+    cache = _Cache(images, function, name, width)
+    try:
+        return images.by_blocks(cache.of, exams, what, reentrant)
+    finally:
+        cache.flush()
+
+
+class _Cache:
+    def __init__(self, images: ExamImages, function: ImageFunction, name: str, width: int) -> None:
+        self._images, self._function, self._width = images, function, width
+        identity = repr((_VERSION, name, library_versions(), images.device.type))
+        self._shards = Shards(f"features-{hashlib.sha256(identity.encode()).hexdigest()[:32]}")
         self._fresh: dict[str, NDArray[np.float32]] = {}
         self._lock, self._written = threading.Lock(), time.monotonic()
 
     def of(self, exams: Indices) -> Tensor:
         """(exams, views, width) on the CPU. Only what the cache lacks is computed."""
         images, lacking = self._images, self._images.mask[exams]
-        features = torch.zeros(*lacking.shape, sum(self._network.widths))
+        features = torch.zeros(*lacking.shape, self._width)
         slots, keys = lacking.nonzero().tolist(), {}
         pixels = images.stack[images.data.slots[exams][lacking.numpy()]]
         for (exam, view), prepared in zip(slots, pixels, strict=True):
@@ -46,7 +77,7 @@ class FeatureCache:
                 keys[exam, view] = key
         if keys:
             some = lacking.any(1)
-            found = images.run(self._network.features, exams[some.numpy()], lacking[some])
+            found = images.run(self._function, exams[some.numpy()], lacking[some])
             features[lacking] = found[lacking[some]]
             self._keep({key: features[slot].numpy() for slot, key in keys.items()})
         return features
@@ -59,14 +90,6 @@ class FeatureCache:
     def _keep(self, features: dict[str, NDArray[np.float32]]) -> None:
         with self._lock:
             self._fresh |= features
-            full = 4 * len(self._fresh) * sum(self._network.widths) > _SHARD_BYTES
+            full = 4 * len(self._fresh) * self._width > _SHARD_BYTES
             if full or time.monotonic() > self._written + _SHARD_SECONDS:
                 self.flush()
-
-
-def _fingerprint(network: Network, device: torch.device) -> str:
-    design = network.architecture.model_dump_json(), network.mirrored, network.flips
-    digest = hashlib.sha256(repr((_VERSION, design, library_versions(), device.type)).encode())
-    for tensor in (network.statistics, *network.backbone.state_dict().values()):
-        digest.update(tensor.cpu().contiguous().numpy().tobytes())
-    return digest.hexdigest()[:32]

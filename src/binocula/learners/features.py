@@ -1,14 +1,12 @@
 """Pretrained networks and their features, computed once for all folds and methods."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from binocula.learners.exam_images import ExamImages
-from binocula.learners.feature_cache import FeatureCache, can_cache
+from binocula.learners.feature_cache import cached_map, fingerprint
 from binocula.learners.training_set import Indices
 from binocula.networks.network import Architecture, Network, Start
 
@@ -59,18 +57,13 @@ class FrozenFeatures:
         key = source, images is self._copies
         if key not in self._features:
             network = source if isinstance(source, Network) else self.network(source)
-            network, reentrant = network.to(images.device), network.reentrant
-            if can_cache(network, images):
-                self._make_room(4 * images.mask[exams].numel() * sum(network.widths))
-                cache = FeatureCache(network, images)
-                try:
-                    features = images.by_blocks(cache.of, exams, "Features", reentrant)
-                finally:
-                    cache.flush()
-                self._on_disk += [key] * (images is self._images)
-            else:
-                work = partial(images.run, network.features)
-                features = images.by_blocks(work, exams, "Features", reentrant)
+            name, width = fingerprint(network.to(images.device)), sum(network.widths)
+            self._make_room(4 * images.mask[exams].numel() * width)
+            features = cached_map(
+                images, network.features, name, width, exams, "Features", network.reentrant
+            )
+            if name and images is self._images and images.stack.on_disk:
+                self._on_disk.append(key)
             self._features[key] = features.numpy()  # joblib shares arrays with workers
         return torch.from_numpy(self._features[key])
 

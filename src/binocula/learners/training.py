@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from binocula.data.problems import raise_stops, say_notes
 from binocula.learners.checkpoint import Checkpoint
 from binocula.learners.contract import checked
 from binocula.learners.exam_images import ExamImages, reexported
+from binocula.learners.feature_cache import cached_map
 from binocula.learners.features import FrozenFeatures
 from binocula.learners.idle_options import check_settings
 from binocula.learners.learner import Learner, Task, Trained
@@ -143,15 +143,16 @@ class Training:
 
 def _appearance(images: ExamImages) -> Appearance:
     """Of all exams, with zeros where there is no image."""
-    exams, cells = np.flatnonzero(images.mask.any(1)), 2 * SKETCH**2
+    exams = np.flatnonzero(images.mask.any(1))
 
     def seen(batch: Tensor, _: Sequence[int]) -> Tensor:
         found = Appearance.of(batch.cpu())
         return torch.cat([found.measures, found.sketches.flatten(1), found.offsets[:, None]], 1)
 
-    found = images.by_blocks(partial(images.run, seen), exams, "", reentrant=True)
+    widths = [len(MEASURES), 2 * SKETCH**2, 1]
+    found = cached_map(images, seen, "appearance", sum(widths), exams)
     every = found.new_zeros(len(images.mask), *found.shape[1:])
     every[exams] = found
-    measures, sketches, offsets = every.split([len(MEASURES), cells, 1], dim=2)
+    measures, sketches, offsets = every.split(widths, dim=2)
     sketches = sketches.unflatten(2, (2, SKETCH, SKETCH))
     return Appearance(measures, sketches, offsets[..., 0], every[..., :0])

@@ -1,5 +1,6 @@
 """The parts of a description that are fitted to patients whom the networks never saw."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from binocula.calibration.prior import Prior
 from binocula.calibration.referral_curves import fit_curves
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.thresholds import choose_thresholds
+from binocula.networks.workers import on_one_thread
 from binocula.outcomes import Layout
+
+_MANY_EXAMS = 5000
 
 
 def calibrated_parts(
@@ -34,7 +38,10 @@ def calibrated_parts(
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
     prior = prior[held_out] if prior else None
     censored = None if censored is None else censored[held_out]
-    calibration, means = calibrate(inputs, labels, patients, layout, fused, fellow, prior, censored)
+    with on_one_thread() if len(labels) < _MANY_EXAMS else nullcontext():
+        calibration, means = calibrate(
+            inputs, labels, patients, layout, fused, fellow, prior, censored
+        )
     return {
         "referral_curves": fit_curves(calibration, inputs, means, labels, patients, layout)
         if kept
