@@ -105,7 +105,9 @@ def calibrate(
     if inputs.covariates.shape[2]:
         continuous = torch.tensor([not target.binary for target in layout.targets])
         gaps = Gaps.fit(inputs.covariates, (by_view - means) * continuous, mask, fitted, patients)
-    errors = _fit_patterns(standardised, fitted, patients, layout, prior)
+    errors = _fit_patterns(
+        standardised, fitted, patients, layout, prior, bool(inputs.outputs.shape[2])
+    )
     noise = None
     if inputs.scatter is not None:
         labelled = mask & by_view.isfinite().any(2)
@@ -168,6 +170,7 @@ def _fit_patterns(
     patients: NDArray[np.int64],
     layout: Layout,
     prior: Prior | None,
+    uses_images: bool,
 ) -> list[Errors]:
     views, several = range(len(layout.views)), mask.sum(1) > 1
     priors = prior.errors if prior else [None] * (1 + len(views))
@@ -176,7 +179,7 @@ def _fit_patterns(
     together = _fit_errors(
         *standardised(mask, several if paired else mask.any(1)), layout, layout.eyes, priors[0]
     )
-    if not paired:
+    if not (paired and uses_images):  # a baseline errs alike, whichever images there are
         return [together] * (1 + len(views))
     singles = [standardised(alone(mask, v), mask[:, v]) for v in views]
     if not layout.eyes:
