@@ -121,3 +121,13 @@ def test_ctrl_c_offers_resuming_only_where_it_works(monkeypatch, capsys, command
     printed = capsys.readouterr().err
     assert printed.startswith("Stopped.")
     assert ("again" in printed) == resumes
+
+
+def test_the_process_ends_with_its_output_and_status(tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "binocula", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    shown, failed = run("cache"), run("cache", "--config", tmp_path / "absent.toml")
+    assert (shown.returncode, shown.stderr, "holds" in shown.stdout) == (0, "", True)
+    assert (failed.returncode, "absent.toml" in failed.stderr) == (1, True)

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsPanel, Parameter
 from cyclopts.config import Dict
 
 from binocula.cli import data, models, studies
-from binocula.cli.process import tune_memory
+from binocula.cli.process import quick_exit, tune_memory
 from binocula.errors import BinoculaError, printable
 from binocula.outputs.claims import reading
 from binocula.progress import complain
@@ -71,7 +71,8 @@ def _read_config(path: Path) -> Dict:
 
 def run() -> None:
     tune_memory()
-    main()
+    with quick_exit():
+        main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
