@@ -1,8 +1,13 @@
-"""Work in threads, with its results in order and only a few of them waiting."""
+"""Work in threads, and keeping libraries' threads out of its way."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
 
 
 def in_order[Item, Found](
@@ -20,3 +25,13 @@ def in_order[Item, Found](
     finally:
         for future in waiting:
             future.cancel()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS's threads spin after each small product, and take the cores from all other threads."""
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1)
+
+
+@cache
+def _blas(_with_scipys_own: bool) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -16,6 +16,7 @@ from binocula.copula.parameters import CORRELATION
 from binocula.copula.sample import Sample
 from binocula.copula.starts import ABSENT_GRADE, rough_correlation, start
 from binocula.copula.student import StudentT
+from binocula.threads import one_blas_thread
 
 _FIT_POINTS = 32  # the errors of single rows average out over a sample
 _ANCHOR = 0.01  # the precision of a prior that keeps biases and margins finite
@@ -86,15 +87,16 @@ class Estimation:
         first = self._first.numpy()
         centres = np.where(np.arange(len(first)) < len(self._correlation), 0, first)
         tolerances = {"gtol": 0.02 / total**0.5, "ftol": 1e-4 / total}
-        best = minimize(
-            objective,
-            first,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(centre - _BOUND, centre + _BOUND) for centre in centres],
-            # Sampled likelihoods are slightly rough, so a long line search only stirs that noise.
-            options={"maxiter": 200, "maxcor": 30, "maxls": 6} | tolerances,
-        )
+        with one_blas_thread():
+            best = minimize(
+                objective,
+                first,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=[(centre - _BOUND, centre + _BOUND) for centre in centres],
+                # A sampled likelihood is slightly rough, so long line searches are in vain.
+                options={"maxiter": 200, "maxcor": 30, "maxls": 6} | tolerances,
+            )
         vector_to_parameters(torch.tensor(best.x), self._free)
 
     @torch.no_grad()

@@ -1,6 +1,5 @@
 """The parts of a description that are fitted to patients whom the networks never saw."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,8 @@ from binocula.calibration.prior import Prior
 from binocula.calibration.referral_curves import fit_curves
 from binocula.calibration.skill import unskilled_targets
 from binocula.calibration.thresholds import choose_thresholds
-from binocula.networks.workers import on_one_thread
 from binocula.outcomes import Layout
-
-_MANY_EXAMS = 5000
+from binocula.threads import one_blas_thread
 
 
 def calibrated_parts(
@@ -38,7 +35,7 @@ def calibrated_parts(
     inputs, labels, patients = inputs[held_out], labels[held_out], patients[held_out.numpy()]
     prior = prior[held_out] if prior else None
     censored = None if censored is None else censored[held_out]
-    with on_one_thread() if len(labels) < _MANY_EXAMS else nullcontext():
+    with one_blas_thread():
         calibration, means = calibrate(
             inputs, labels, patients, layout, fused, fellow, prior, censored
         )

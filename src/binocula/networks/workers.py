@@ -6,7 +6,6 @@ and it leaves decoding free to overlap.
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import torch
 
@@ -36,17 +35,6 @@ def side_by_side[Item, Found](
             yield from in_order(pool, work, items, ahead=2 * workers)
     finally:
         torch.set_num_threads(threads)  # later threads would start with the workers' number
-
-
-@contextmanager
-def on_one_thread() -> Iterator[None]:
-    """For many small operations, which take longer to share out than to do."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _confine(threads: int) -> None:

@@ -3,20 +3,19 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from threadpoolctl import ThreadpoolController
 
 from binocula.data.images.close_views import with_close_views
 from binocula.data.images.depth import Samples, Scale, Span, check_bit_depth
 from binocula.data.images.large import among_others
 from binocula.data.images.sources import EncodedImage, ImageSource, Picture, explaining_failure
 from binocula.errors import BinoculaError
-from binocula.threads import in_order
+from binocula.threads import in_order, one_blas_thread
 
 Pixels = NDArray[np.uint8]
 
@@ -94,18 +93,12 @@ def read_many[Found](
         except BinoculaError as error:
             return str(error)
 
-    # The search for the disc multiplies small matrices, and BLAS's threads would fight with these.
-    with _blas().limit(limits=1), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
         if overlap:
             yield from in_order(pool, attempt, sources, _AT_ONCE)
             return
         for start in range(0, len(sources), _AT_ONCE):
             yield from list(pool.map(attempt, sources[start : start + _AT_ONCE]))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _span(picture: Picture) -> Span | None:
