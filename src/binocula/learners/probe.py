@@ -9,12 +9,12 @@ from torch import Tensor
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.ridge.blend import blended, shares_of
 from binocula.learners.ridge.head import RidgeHead
-from binocula.learners.ridge.path import ROWS_AT_ONCE
 from binocula.learners.training_set import Indices, TrainingSet
 from binocula.networks.network import Architecture, Head
 from binocula.outcomes import Layout
 
 INDIFFERENCE = 4.0
+_EXAMS_AT_ONCE = 256
 
 
 class Probe(Learner):
@@ -76,5 +76,7 @@ def fit_ridge(
     shares = shares_of(by_crop[:, ridge.exam, ridge.view], ridge.labels, ridge.weights)
     head = blended([head for head, _ in fits], shares)
     held_out = (by_crop * shares[:, None, None]).sum(0)
-    outputs = torch.cat([head(block.flatten(0, 1)) for block in features.split(ROWS_AT_ONCE)])
-    return head, held_out.where(mask[..., None], outputs.view_as(held_out))
+    outputs = torch.empty_like(held_out)
+    for block, place in zip(*(t.split(_EXAMS_AT_ONCE) for t in (features, outputs)), strict=True):
+        place.copy_(head(block.flatten(0, 1)).view_as(place))
+    return head, held_out.where(mask[..., None], outputs)

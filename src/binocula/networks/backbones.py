@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from binocula.errors import BinoculaError, nearest
 from binocula.networks import devices
 from binocula.networks.fast_layers import speed_up
-from binocula.networks.origin import Origin, file_digest, hub_origin
+from binocula.networks.origin import Origin, downloaded, file_digest, hub_origin
 from binocula.networks.strict_loading import load_strictly
 from binocula.networks.weight_files import IMAGENET, read_weights
 from binocula.progress import say
@@ -203,6 +203,9 @@ def _timm_features(cut: Cut, options: dict[str, Any], download: bool) -> Any:
     source = cut.source
     if cut.stages:
         options = options | {"out_indices": cut.stages}
+    if download and (file := downloaded(timm.get_pretrained_cfg_value(source, "hf_hub_id") or "")):
+        # Or timm would ask the hub for a newer revision each time.
+        options = options | {"pretrained_cfg_overlay": {"file": str(file), "custom_load": False}}
     for noisy in ("timm", "huggingface_hub"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     try:

@@ -25,15 +25,20 @@ def file_digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def hub_origin(source: str, config: Mapping[str, Any]) -> Origin:
-    """Of weights that timm has just loaded, read from the download cache."""
+def downloaded(repository: str, name: str = "model.safetensors") -> Path | None:
+    """The file in the download cache, as snapshots/REVISION/NAME."""
     from huggingface_hub import try_to_load_from_cache
 
+    cached = try_to_load_from_cache(repository, name) if repository else None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def hub_origin(source: str, config: Mapping[str, Any]) -> Origin:
+    """Of weights that timm has just loaded, read from the download cache."""
     repository, licence = config.get("hf_hub_id") or "", config.get("license") or NOT_STATED
     names = ("model.safetensors", config.get("hf_hub_filename") or "pytorch_model.bin")
-    for name in names if repository else ():
-        if isinstance(cached := try_to_load_from_cache(repository, name), str):
-            file = Path(cached)  # snapshots/REVISION/NAME
+    for name in names:
+        if file := downloaded(repository, name):
             return Origin(
                 name=repository,
                 sha256=file_digest(file),

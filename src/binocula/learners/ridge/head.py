@@ -1,6 +1,7 @@
 """A closed-form head on frozen features, with its leave-one-patient-out outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 import torch
@@ -17,6 +18,11 @@ from binocula.outcomes import Layout
 _INTERCEPT = 3.0  # a constant feature, large enough to go unpenalised
 _SHARPNESS = 0.1
 _WEIGHT_FLOOR = 0.15
+
+
+def _total(parts: Iterable[Tensor]) -> Tensor:
+    """In place: small results kept between large blocks would pin the blocks' memory."""
+    return reduce(Tensor.add_, parts)
 
 
 class RidgeHead:
@@ -46,9 +52,9 @@ class RidgeHead:
         self.exam_weights = torch.from_numpy(1 / visits.clip(min=1)).float()
         self.weights = self.exam_weights[self.exam]
         blocks, count = self.everything.split(ROWS_AT_ONCE), self.weights.sum()
-        self.mean = torch.stack([self.weights[r] @ self._rows(r) for r in blocks]).sum(0) / count
-        squares = [self.weights[r] @ self._rows(r).sub_(self.mean).square_() for r in blocks]
-        self.variance = torch.stack(squares).sum(0) / count
+        self.mean = _total(self.weights[r] @ self._rows(r) for r in blocks) / count
+        squares = (self.weights[r] @ self._rows(r).sub_(self.mean).square_() for r in blocks)
+        self.variance = _total(squares) / count
         self.variance += 1e-4 * torch.cat(
             [v.mean().expand(len(v)) for v in self.variance.split(widths)]
         )
@@ -98,10 +104,10 @@ class RidgeHead:
         if self.layout.eyes and len(paired) >= 2 * MIN_PAIRS:
             blocks = paired.split(ROWS_AT_ONCE)
             share = self.exam_weights / self.exam_weights[paired].sum()
-            products = [
+            products = (
                 share[exams] @ self.features[exams].sub_(self.mean).prod(1) for exams in blocks
-            ]
-            agreement = torch.stack(products).sum(0) * self.precision**2
+            )
+            agreement = _total(products) * self.precision**2
             weights *= (agreement.clamp(min=0) + _WEIGHT_FLOOR).square()
         return (weights / weights.sum()).sqrt()
 
