@@ -26,7 +26,7 @@ def disagreements(
     views: NDArray[np.int64],
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each such exam and view, with its targets. `outputs` has a line for each photograph."""
-    each = np.arange(len(exams))
+    each: NDArray[np.int64] = np.arange(len(exams))
     shown = torch.from_numpy(views[:, None] == np.arange(len(layout.views)))
     slots = fusion_inputs(outputs[:, None] * shown[..., None], shown, inputs.covariates[exams])[0]
     means = calibration.fusion.apply(slots, torch.full(shown.shape, ALONE))[each, views]

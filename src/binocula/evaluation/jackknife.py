@@ -34,7 +34,7 @@ class Patients:
     def independent(self) -> float:
         """How many cases these are worth if each patient's are all alike (Kish 1965)."""
         sizes = np.bincount(self.owners)
-        return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+        return int(sizes.sum()) ** 2 / max(1, int((sizes**2).sum()))
 
 
 def ratio(top: Array, bottom: Array) -> Array:

@@ -33,7 +33,7 @@ class PapersStages(Learner):
 
     def train(self, task: Task) -> list[Trained]:
         data, valid = task.data, self.validation(task)
-        train = np.setdiff1d(task.learn, valid)
+        train: Indices = np.setdiff1d(task.learn, valid)
         run = Run(task, train, valid, self.batch, task.seed, self.modern)
         architecture = task.method.adapted(self.architecture)
         warm, warm_curve = task.shared(

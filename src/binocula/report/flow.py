@@ -75,7 +75,7 @@ class Flow:
         gone = sum(exclusion.patients for exclusion in cohort.exclusions)
         images = sum(exclusion.images for exclusion in cohort.exclusions) + cohort.has_image.sum()
         patients = gone + cohort.rows["patient"].nunique()
-        details = [f"{counted(patients, 'patient')}, {counted(images, 'image')}"]
+        details = [f"{counted(patients, 'patient')}, {counted(int(images), 'image')}"]
         return Stage(
             "In the files", len(cohort.rows) + sum(lost.values()), details, lost, _gone(gone)
         )

@@ -59,7 +59,7 @@ def draw_eye(shown: float, left: bool, rng: np.random.Generator) -> Image.Image:
     def spot(at: complex, radius: float) -> Array:
         return (1 / (1 + (np.abs(retina - at) / radius) ** 8))[..., None]
 
-    def painted(under: Array, cover: Array, colour: tuple[float, float]) -> Array:
+    def painted(under: Array, cover: NDArray[np.floating], colour: tuple[float, float]) -> Array:
         return under * (1 - cover) + cover * np.array(colour)
 
     colour = np.array([0.47, 0.38]) * (1 + 0.07 * _smooth_noise(6, rng))[..., None]

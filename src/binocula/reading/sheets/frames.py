@@ -56,7 +56,7 @@ def _texts(column: pd.Series, held: HeldImages) -> list[str]:
     floats = pd.api.types.is_float_dtype(column)
     cells = [_scalar(cell) for cell in (column.to_numpy(na_value=np.nan) if floats else column)]
     # A gap makes pandas turn IDs and codes into floats.
-    whole = all(cell.is_integer() for cell in cells if isinstance(cell, _FLOATS))
+    whole = all(float(cell).is_integer() for cell in cells if isinstance(cell, _FLOATS))
     return [_text(cell, whole, held) for cell in cells]
 
 
