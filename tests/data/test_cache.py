@@ -89,3 +89,10 @@ def test_no_shard_stays_open():
     entries = [shards.find(f"key{number}") for number in range(30)]
     assert [entry.shard[[0]][0, 0] for entry in entries] == list(range(30))
     assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_features_that_are_read_again_give_the_same_model(short_sheet, quick, monkeypatch):
+    cohort, options = binocula.read_cohort(short_sheet, "al"), quick | {"size": 32}
+    held = binocula.train(cohort, **options).description
+    monkeypatch.setattr("binocula.learners.features._HELD_BYTES", 0)
+    assert binocula.train(cohort, **options).description == held

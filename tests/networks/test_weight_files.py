@@ -6,6 +6,7 @@ from argparse import Namespace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from binocula import BinoculaError
 from binocula.learners.recipes import resolve
@@ -122,3 +123,15 @@ def test_the_card_names_the_weights_by_hash(model, quick):
     card = model_card(model.description)
     assert hashlib.sha256(quick["weights"].read_bytes()).hexdigest() in card
     assert quick["weights"].name not in card + model.description.model_dump_json()
+
+
+def test_downloaded_weights_are_used_without_asking_the_hub(tmp_path, monkeypatch):
+    def asked(*_, **__):
+        raise AssertionError("The hub was asked.")
+
+    file, state = tmp_path / "model.safetensors", trained(GREEN).state_dict()
+    save_file(state, file)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(file))
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", asked)
+    built = build_backbone(GREEN, 224, 3, True, True, None)
+    assert torch.equal(built.body.model.pos_embed, state["pos_embed"])

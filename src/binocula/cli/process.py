@@ -1,25 +1,19 @@
 """Settings of the whole process, which only the command line may choose."""
 
 import atexit
-import ctypes
 import gc
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
+from binocula.allocator import keep_freed_memory
 
 
 def tune_memory() -> None:
     # Looking for garbage among the libraries' own objects costs seconds at import.
     gc.set_threshold(200_000, 20, 20)
-    # glibc would hand each batch's activations back to the system, and fault them in again.
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        if mallopt(_MMAP_THRESHOLD, 2**27) or mallopt(_MMAP_THRESHOLD, 2**25):
-            mallopt(_TRIM_THRESHOLD, 2**29)
+    keep_freed_memory()
 
 
 @contextmanager

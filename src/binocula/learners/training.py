@@ -103,8 +103,7 @@ class Training:
         """Every exam's appearance, with the first network's features if it learnt from no exam."""
         if not (source := self._frozen_source(trained)):
             return self.appearance
-        features = telling(trained[0].networks[0], self.features.of(source))
-        return replace(self.appearance, features=features)
+        return replace(self.appearance, features=self.features.sample(source))
 
     def copies_seen_by(
         self, trained: Sequence[Trained], exams: Indices
@@ -115,7 +114,7 @@ class Training:
         if source := self._frozen_source(trained):
             changes = self.features.changes(source, self.data.everyone, 1)
             assert changes is not None
-            features = self.seen_by(trained).features
+            features = self.features.sample(source).clone()
             features[self.copies.mask] += telling(trained[0].networks[0], changes)
             appearance = replace(appearance, features=features)
         return appearance[exams], self.copies.mask[exams]
@@ -138,12 +137,13 @@ class Training:
             results.append(
                 tested[number] if kept else checked(learner, replace(task, earlier=earlier))
             )
+        self.features.make_room()  # for calibration
         return results
 
 
 def _appearance(images: ExamImages) -> Appearance:
     """Of all exams, with zeros where there is no image."""
-    exams = np.flatnonzero(images.mask.any(1))
+    exams: Indices = np.flatnonzero(images.mask.any(1))
 
     def seen(batch: Tensor, _: Sequence[int]) -> Tensor:
         found = Appearance.of(batch.cpu())
