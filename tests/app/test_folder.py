@@ -20,7 +20,7 @@ def planned(client, folder, head=1000):
     """As the page does it, but with less of each file at first."""
     files = []
     for path in sorted((p for p in folder.rglob("*") if p.is_file()), reverse=True):
-        data, facts = path.read_bytes(), None
+        data, facts = path.read_bytes(), {"picture": True}
         for part in () if data.startswith(b"\xff\xd8") else (data[:head], data):
             found = client.post(f"/api/folder/look?size={len(data)}", content=part).json()
             facts = found["facts"]
@@ -137,6 +137,17 @@ def test_files_that_cannot_be_sent_leave_their_patients_listed(client, filled, m
     assert [row["refer"] for row in rows] == ["photograph again"] * 2
     assert "could not be read" in rows[0]["advice"][-1]
     assert "too large" in rows[1]["advice"][-1]
+
+
+def test_photographs_without_an_extension_are_listed(client, model, photo, filled):
+    Image.open(io.BytesIO(photo(2, "OS"))).save(png := io.BytesIO(), "PNG")
+    others = {"README": b"BMI and more", "A1_OD.bak": photo(1, "OD")}
+    folder = filled(
+        {"A1_OD": photo(1, "OD"), "A1_OS.jpg": (1, "OS"), "A2_OS": png.getvalue()} | others
+    )
+    plan, _, table = screened(client, folder)
+    assert sorted(assert_same_list(table, model, folder)["images"]) == ["A1_OD; A1_OS.jpg", "A2_OS"]
+    assert {file["name"] for file in plan["ignored"]} == others.keys()
 
 
 def test_a_folder_without_photographs_is_refused(client, filled):

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt
 
 from binocula.app.requests import Name
 from binocula.app.station import Station
-from binocula.data.images import dicom
+from binocula.data.images import dicom, formats
 from binocula.data.images.depth import Samples, Span
 from binocula.data.images.sources import EncodedImage
 from binocula.errors import BinoculaError
@@ -21,6 +21,7 @@ _TIFF_MARKS = (b"II", b"MM")
 class Facts(Record):
     """`tags` are a DICOM file's. `span` is that of 16-bit values which declare no depth."""
 
+    picture: bool = False
     tags: dicom.Tags | None = None
     span: Span | None = None
 
@@ -46,7 +47,8 @@ def look_at(station: Station, start: bytes, size: int) -> dict[str, Any]:
         with suppress(BinoculaError):  # an unreadable file is refused when its turn comes
             if source.may_need_depth():
                 more, span = not whole, _span(source) if whole else None
-    facts = Facts(tags=dicom.file_tags(file) if is_dicom else None, span=span)
+    tags = dicom.file_tags(file) if is_dicom else None
+    facts = Facts(picture=formats.is_picture(start), tags=tags, span=span)
     return {"more": more, "facts": facts.model_dump()}
 
 

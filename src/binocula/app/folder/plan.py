@@ -9,7 +9,7 @@ import pandas as pd
 
 from binocula.app.advice import TOO_LARGE
 from binocula.app.folder.batches import Batch, PlannedFile, PlannedPatient
-from binocula.app.folder.listing import ListedFile, Listing
+from binocula.app.folder.listing import Facts, ListedFile, Listing
 from binocula.app.station import Station
 from binocula.app.uploads import MAX_UPLOAD
 from binocula.app.wording import capitalised, inside, label
@@ -63,12 +63,12 @@ def _photographs(station: Station, listing: Listing) -> tuple[list[ImageFile], d
     """Those that `predict` would find, in its order; and why each other file is left out."""
     finder, images, ignored = Finder(station.reading.naming), [], {}
     for file in sorted(listing.files, key=_walking_order):
-        tags = file.facts.tags if file.facts else None
+        facts = file.facts or Facts()
         if is_hidden(file.name):
             ignored[file.name] = "A system file."
-        elif tags or is_named_as_image(file.name):
+        elif facts.tags or is_named_as_image(file.name, facts.picture):
             path = f"/{listing.folder}/{file.name}"
-            images.append(finder.with_tags(path, file.name, tags or Tags()))
+            images.append(finder.with_tags(path, file.name, facts.tags or Tags()))
         else:
             ignored[file.name] = "Not a picture."
     scans: list[Problem] = []

@@ -48,7 +48,8 @@ async function firstBytes(file) {
 export async function factsOf(file, signal) {
   const start = await firstBytes(file);
   const isJpeg = start?.[0] === 0xff && start[1] === 0xd8;
-  if (!start || isJpeg) return null;
+  if (!start) return null;
+  if (isJpeg) return { picture: true };
   const look = (part) => request(`folder/look?size=${file.size}`, part, { signal });
   try {
     const found = await look(file.slice(0, HEAD));

@@ -1,5 +1,6 @@
 """The picture in a JPEG, PNG, TIFF, BMP or WebP file."""
 
+import re
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -15,6 +16,7 @@ from binocula.errors import BinoculaError
 MAX_PIXELS = 100_000_000
 TOO_MANY_PIXELS = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
+_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|BM.{4}\0{4}|RIFF.{4}WEBP", re.DOTALL)
 _SEVERAL_FRAMES = "it holds several frames"
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _PLANAR = 2
@@ -24,6 +26,11 @@ _Tag = ExifTags.Base
 def check_area(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise BinoculaError(TOO_MANY_PIXELS)
+
+
+def is_picture(start: bytes) -> bool:
+    """By its first 12 bytes, so a damaged picture is one too."""
+    return bool(_SIGNATURE.match(start))
 
 
 def may_need_depth(file: BinaryIO) -> bool:

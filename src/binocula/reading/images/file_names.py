@@ -21,6 +21,7 @@ _DAY_AND_TIME = (
 )
 _STAMP = re.compile(r"(?P<id>.*\d.*(?=-\d{8}@)|[A-Za-z]{1,2}\d{3,}|\d+)" + _DAY_AND_TIME)
 _ANY_STAMP = re.compile(r"(?P<id>.+)" + _DAY_AND_TIME)
+EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")
 _SEPARATORS = " _-.()[]"
 _eye_of_folder = lru_cache(1024)(parse_eye)
 
@@ -59,7 +60,7 @@ def split_folders(path: str) -> tuple[list[str], str, str]:
 def parse_file_name(path: str) -> FileName:
     """Reads a name like `RET002OD.jpg`, `20_right.jpg` or `007/OS.png`."""
     folders, folder_eye, name = split_folders(path)
-    stem = re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,4}$", "", name)
+    stem = EXTENSION.sub("", name)
     stamp = _STAMP.match(stem) or _ANY_STAMP.match(stem)
     if not stamp or not (days := days_of(stamp["day"])):
         return _parse_plain_name(stem, folders, folder_eye, *find_date(stem))

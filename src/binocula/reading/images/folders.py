@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from binocula.data.images import dicom
+from binocula.data.images import dicom, formats
 from binocula.data.images.preparation import IMAGE_SUFFIXES
 from binocula.data.problems import Problem
 from binocula.reading.dates import Days, days_of
-from binocula.reading.images.file_names import FileName, Pattern, parse_file_name
+from binocula.reading.images.file_names import EXTENSION, FileName, Pattern, parse_file_name
 
 _HIDDEN_FOLDERS = (".", "__MACOSX")
 _ROOT = re.compile(r"([A-Za-z]:)?/+")
@@ -139,7 +139,10 @@ def is_hidden(name: str) -> bool:
     return hidden or any(folder.startswith(_HIDDEN_FOLDERS) for folder in folders)
 
 
-def is_named_as_image(name: str) -> bool:
+def is_named_as_image(name: str, holds_picture: bool = False) -> bool:
+    """A picture under another extension is a backup, a thumbnail or a camera's raw file."""
+    if holds_picture and not EXTENSION.search(name):
+        return True
     return name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".heic", ".jp2"))
 
 
@@ -151,7 +154,8 @@ def _is_image(path: str, name: str) -> bool:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return dicom.is_dicom(file)
+                holds_picture = formats.is_picture(file.read(12))
+                return is_named_as_image(name, holds_picture) or dicom.is_dicom(file)
     return False
 
 
