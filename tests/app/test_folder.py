@@ -140,13 +140,13 @@ def test_files_that_cannot_be_sent_leave_their_patients_listed(client, filled, m
 
 
 def test_photographs_without_an_extension_are_listed(client, model, photo, filled):
-    Image.open(io.BytesIO(photo(2, "OS"))).save(png := io.BytesIO(), "PNG")
+    Image.open(io.BytesIO(photo(2, "OS"))).save(tiff := io.BytesIO(), "TIFF", big_tiff=True)
     others = {"README": b"BMI and more", "A1_OD.bak": photo(1, "OD")}
     folder = filled(
-        {"A1_OD": photo(1, "OD"), "A1_OS.jpg": (1, "OS"), "A2_OS": png.getvalue()} | others
+        {"A1_OD": photo(1, "OD"), "A1_OS.jpg": (1, "OS"), "A2.OS": tiff.getvalue()} | others
     )
     plan, _, table = screened(client, folder)
-    assert sorted(assert_same_list(table, model, folder)["images"]) == ["A1_OD; A1_OS.jpg", "A2_OS"]
+    assert sorted(assert_same_list(table, model, folder)["images"]) == ["A1_OD; A1_OS.jpg", "A2.OS"]
     assert {file["name"] for file in plan["ignored"]} == others.keys()
 
 

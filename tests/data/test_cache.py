@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import binocula
-from binocula.data.cache_folder import cache_size
+from binocula.data.cache_folder import cache_folder, cache_size, clear_cache
 from binocula.data.shards import Shards
 from binocula.networks.network import Network
 
@@ -96,3 +96,21 @@ def test_features_that_are_read_again_give_the_same_model(short_sheet, quick, mo
     held = binocula.train(cohort, **options).description
     monkeypatch.setattr("binocula.learners.features._HELD_BYTES", 0)
     assert binocula.train(cohort, **options).description == held
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder there inherits its permissions")
+def test_a_cache_that_is_cleared_during_a_run_stays_private():
+    shards = Shards("any")
+    clear_cache()
+    shards.add({"key": np.zeros(3)})
+    assert cache_folder().stat().st_mode & 0o077 == 0
+
+
+def test_a_cache_that_cannot_be_used_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.setenv("BINOCULA_CACHE", "~/file")
+    assert cache_folder().parent == tmp_path / "file"
+    with pytest.raises(binocula.BinoculaError, match=r"Cannot use the cache.*BINOCULA_CACHE"):
+        Shards("any")

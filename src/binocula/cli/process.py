@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from binocula.allocator import keep_freed_memory
 
@@ -23,9 +23,10 @@ def quick_exit() -> Iterator[None]:
 
     def leave() -> None:
         if succeeded:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(0)
+            with suppress(OSError, AttributeError):  # a closed stream is left to the usual exit
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(0)
 
     atexit.register(leave)
     yield

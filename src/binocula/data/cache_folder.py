@@ -25,10 +25,12 @@ _CLOCK_STEP = 2  # seconds; the coarsest that a file's time can be
 
 def cache_folder() -> Path:
     root = os.environ.get("BINOCULA_CACHE") or user_cache_path("binocula", appauthor=False)
-    return Path(root) / "decoded-images"
+    return Path(root).expanduser() / "decoded-images"
 
 
 def clear_cache() -> None:
+    if cache_folder().is_symlink():
+        raise BinoculaError(f"{cache_folder()} is a link. Empty the folder that it leads to.")
     if cache_folder().exists():
         shutil.rmtree(cache_folder())
 
@@ -46,16 +48,23 @@ def cache_size() -> int:
     return sum(status.st_size for _, status in _files())
 
 
-def subfolder(name: str) -> Path:
-    """Only its owner can read it."""
-    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (cache_folder() / name).mkdir(mode=0o700, exist_ok=True)
-    _lease(cache_folder(), os.getpid())
-    make_room(0)
-    return cache_folder() / name
+def subfolder(name: str, needed: int = 0) -> Path:
+    """Only its owner can read it. Room is made for `needed` bytes."""
+    folder = cache_folder()
+    try:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        with suppress(PermissionError):  # a drive without permissions, such as FAT
+            folder.chmod(0o700)
+        _make_room(needed)
+    except OSError as error:
+        raise BinoculaError(
+            f"Cannot use the cache in {folder} ({error.strerror}). Name another folder in "
+            "BINOCULA_CACHE."
+        ) from error
+    return folder / name
 
 
-def make_room(needed: int) -> None:
+def _make_room(needed: int) -> None:
     shards = defaultdict(list)
     for file, status in _files():
         shards[file.with_suffix("")].append((file, status))

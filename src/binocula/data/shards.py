@@ -7,8 +7,8 @@ changed, so neither a second run nor a kill can expose half of one. No file is h
 import math
 import os
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from binocula.data.cache_folder import make_room, subfolder
+from binocula.data.cache_folder import subfolder
 from binocula.errors import BinoculaError
 from binocula.files import writing_file
 
@@ -82,13 +82,18 @@ class Shards:
 
     def add(self, arrays: Mapping[str, Array], notes: Sequence[str] | None = None) -> None:
         rows, index = np.stack(list(arrays.values())), self.folder / f"{uuid.uuid4().hex}.keys"
-        make_room(rows.nbytes)
-        with writing_file(index.with_suffix(".npy")) as draft, draft.open("wb") as file:
+        with self.writing(f"{index.stem}.npy", rows.nbytes) as draft, draft.open("wb") as file:
             np.save(file, rows)
         lines = zip(arrays, notes or "-" * len(arrays), strict=True)
-        with writing_file(index) as draft:
+        with self.writing(index.name) as draft:
             draft.write_text("".join(f"{key} {note}\n" for key, note in lines))
         self._register(index)
+
+    @contextmanager
+    def writing(self, name: str, size: int = 0) -> Iterator[Path]:
+        with writing_file(self.folder / name) as draft:
+            subfolder(self.folder.name, size)  # it is made anew if the cache has been cleared
+            yield draft
 
     def _register(self, index: Path) -> None:
         with suppress(OSError, ValueError, EOFError):  # a damaged shard is made again

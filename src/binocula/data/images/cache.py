@@ -26,7 +26,6 @@ from binocula.data.images.preparation import (
 )
 from binocula.data.images.sources import ImageSource
 from binocula.data.shards import Shard, Shards
-from binocula.files import writing_file
 from binocula.progress import track
 from binocula.ranks import ranks, share, wait
 
@@ -157,7 +156,7 @@ class _Store:
             self._keep(fresh, on_disk)
         spans = {key: astuple(self.spans[key]) for key in needed if key in self.spans}
         if spans and on_disk:
-            with writing_file(self._disk.folder / f"{uuid.uuid4().hex}.spans") as draft:
+            with self._disk.writing(f"{uuid.uuid4().hex}.spans") as draft:
                 draft.write_text(json.dumps(spans))
 
     def _keep(self, images: dict[str, Pixels], on_disk: bool) -> None:

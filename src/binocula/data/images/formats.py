@@ -16,7 +16,9 @@ from binocula.errors import BinoculaError
 MAX_PIXELS = 100_000_000
 TOO_MANY_PIXELS = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
-_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|BM.{4}\0{4}|RIFF.{4}WEBP", re.DOTALL)
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}WEBP", re.DOTALL
+)
 _SEVERAL_FRAMES = "it holds several frames"
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _PLANAR = 2

@@ -21,7 +21,7 @@ _DAY_AND_TIME = (
 )
 _STAMP = re.compile(r"(?P<id>.*\d.*(?=-\d{8}@)|[A-Za-z]{1,2}\d{3,}|\d+)" + _DAY_AND_TIME)
 _ANY_STAMP = re.compile(r"(?P<id>.+)" + _DAY_AND_TIME)
-EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")
+_EXTENSION = re.compile(r"\.([A-Za-z][A-Za-z0-9]{1,4})$")
 _SEPARATORS = " _-.()[]"
 _eye_of_folder = lru_cache(1024)(parse_eye)
 
@@ -57,10 +57,16 @@ def split_folders(path: str) -> tuple[list[str], str, str]:
     return (folders[:-1], eye, name) if eye else (folders, "", name)
 
 
+def stem_of(name: str) -> str:
+    """Without its extension; the `.OD` of `007.OD` is none."""
+    found = _EXTENSION.search(name)
+    return name[: found.start()] if found and not parse_eye(found[1]) else name
+
+
 def parse_file_name(path: str) -> FileName:
     """Reads a name like `RET002OD.jpg`, `20_right.jpg` or `007/OS.png`."""
     folders, folder_eye, name = split_folders(path)
-    stem = EXTENSION.sub("", name)
+    stem = stem_of(name)
     stamp = _STAMP.match(stem) or _ANY_STAMP.match(stem)
     if not stamp or not (days := days_of(stamp["day"])):
         return _parse_plain_name(stem, folders, folder_eye, *find_date(stem))

@@ -13,7 +13,7 @@ from binocula.data.images import dicom, formats
 from binocula.data.images.preparation import IMAGE_SUFFIXES
 from binocula.data.problems import Problem
 from binocula.reading.dates import Days, days_of
-from binocula.reading.images.file_names import EXTENSION, FileName, Pattern, parse_file_name
+from binocula.reading.images.file_names import FileName, Pattern, parse_file_name, stem_of
 
 _HIDDEN_FOLDERS = (".", "__MACOSX")
 _ROOT = re.compile(r"([A-Za-z]:)?/+")
@@ -141,7 +141,7 @@ def is_hidden(name: str) -> bool:
 
 def is_named_as_image(name: str, holds_picture: bool = False) -> bool:
     """A picture under another extension is a backup, a thumbnail or a camera's raw file."""
-    if holds_picture and not EXTENSION.search(name):
+    if holds_picture and stem_of(name) == name:
         return True
     return name.lower().endswith((*IMAGE_SUFFIXES, ".dcm", ".heic", ".jp2"))
 
