@@ -45,7 +45,8 @@ class FrozenFeatures:
             self.make_room(4 * images.mask.numel() * sum(network.widths))
             features = _computed(network, images, images.data.everyone)
             self._features[source] = features.numpy()  # joblib shares arrays with workers
-            self._samples[source] = telling(network, features)
+            if not self._samples:  # the first network's is the one that calibration asks for
+                self._samples[source] = telling(network, features)
             if images.stack.on_disk and not network.architecture.own:
                 self._on_disk.append(source)
         return torch.from_numpy(self._features[source])
@@ -53,7 +54,7 @@ class FrozenFeatures:
     def sample(self, source: Source) -> Tensor:
         """The few of them that tell another camera. They stay in memory."""
         if source not in self._samples:
-            self.of(source)
+            self._samples[source] = telling(self._network_of(source), self.of(source))
         return self._samples[source]
 
     def changes(self, source: Source, exams: Indices, weight: float) -> Tensor | None:

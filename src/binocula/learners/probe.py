@@ -6,6 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from binocula.allocator import return_freed_memory
 from binocula.learners.learner import Learner, Task, Trained
 from binocula.learners.ridge.blend import blended, shares_of
 from binocula.learners.ridge.head import RidgeHead
@@ -72,6 +73,7 @@ def fit_ridge(
     for own, blocks, moved in zip(features.split(sizes, 2), widths, moves, strict=True):
         ridge = RidgeHead(own, mask, labels, data.patients, blocks, data.layout, moved)
         fits.append(ridge.fit())
+        return_freed_memory()
     by_crop = torch.stack([held_out for _, held_out in fits])
     shares = shares_of(by_crop[:, ridge.exam, ridge.view], ridge.labels, ridge.weights)
     head = blended([head for head, _ in fits], shares)

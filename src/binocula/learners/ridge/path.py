@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # for features of total variance 1
-ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 512
 Design = Callable[[Tensor], Tensor]  # gives the named rows, so that no copy of them all is held
 
 
